@@ -1,0 +1,6 @@
+"""Checked Gibbs and Metropolis-Hastings steps for PyMC models, in a compiled loop."""
+
+import lazy_loader
+
+# Names load on first use, as __init__.pyi lists them, so that the command starts without PyMC.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
