@@ -1,0 +1,129 @@
+"""A file as rows of text cells, before anything is known of their meaning."""
+
+import csv
+import io
+import warnings
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from zipfile import BadZipFile
+
+import pandas as pd
+
+from .errors import DataError, DataWarning
+
+# Where two separators fit equally well the earlier wins: the later ones also occur inside cells.
+SEPARATORS = ("\t", ";", "|", ",", " ")
+HEADER_SEARCH_ROWS = 100
+SUMMARY_WORDS = r"(grand )?(totals?|sum|mean|average):?"
+
+type Rows = dict[int, list[str]]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """One way to see a file: a sheet of a workbook, or text split at one separator."""
+
+    path: Path
+    rows: Rows  # by row number, as an editor or a spreadsheet shows it; blank rows are left out
+    separator: str | None = None
+    fault: str | None = None  # why the split stopped before the end of the file
+
+    def error(self, cause: str, row: int | None = None, column: Hashable = None) -> DataError:
+        return DataError(f"{self._place(row, column)}: {cause}")
+
+    def warn(self, message: str, column: Hashable = None) -> None:
+        warnings.warn(
+            f"{self._place(None, column)}: {message}",
+            DataWarning,
+            skip_file_prefixes=(str(Path(__file__).parent),),
+        )
+
+    def _place(self, row: int | None, column: Hashable) -> str:
+        place = str(self.path)
+        place += "" if column is None else f", column {column!r}"
+        return place + ("" if row is None else f", row {row}")
+
+    def body(self, first_row: int, width: int) -> pd.DataFrame:
+        """The cells from `first_row` on, indexed by row number; each row must have `width`."""
+        if self.fault:
+            raise self.error(self.fault)
+        rows = {number: row for number, row in self.rows.items() if number >= first_row}
+        if not rows:
+            raise self.error("there are no rows of data below the header")
+        for number, row in rows.items():
+            if len(row) < width or any(row[width:]):
+                raise self.error(
+                    f"expected {width} cells but found {len(row)}; write NA for a missing value, "
+                    "quote text that holds the separator, and remove notes",
+                    number,
+                )
+        cells = pd.DataFrame([row[:width] for row in rows.values()], index=list(rows), dtype=str)
+        self._refuse_summary_row(cells)
+        return cells
+
+    def _refuse_summary_row(self, cells: pd.DataFrame) -> None:
+        last = cells.iloc[-1]
+        for column, word in last[last.str.fullmatch(SUMMARY_WORDS, case=False)].items():
+            if (cells[column] == word).sum() == 1:
+                raise self.error(
+                    f"{word!r} looks like a summary of the rows above; delete or rename it",
+                    cells.index[-1],
+                )
+
+
+def filled_width(row: list[str]) -> int:
+    """The length of a row without its trailing empty cells."""
+    return max((position + 1 for position, cell in enumerate(row) if cell), default=0)
+
+
+def read_grids(path: Path) -> list[Grid]:
+    """Every way to see the file that has content; the caller knows which makes sense."""
+    try:
+        if path.suffix.lower() in {".xlsx", ".xlsm"}:
+            grids = list(_sheets(path))
+        else:
+            text = path.read_text(encoding="utf-8-sig")
+            grids = [_split(path, text, separator) for separator in SEPARATORS]
+    except OSError as error:
+        raise DataError(f"{path}: cannot be read: {error.strerror or error}") from error
+    except UnicodeDecodeError as error:
+        raise DataError(f"{path}: is not UTF-8 text; save it as CSV UTF-8 or .xlsx") from error
+    if not any(grid.rows for grid in grids):
+        raise DataError(f"{path}: {grids[0].fault or 'the file is empty'}")
+    return [grid for grid in grids if grid.rows]
+
+
+def _sheets(path: Path) -> Iterator[Grid]:
+    try:
+        sheets = pd.read_excel(
+            path, sheet_name=None, header=None, dtype=str, na_filter=False, engine="openpyxl"
+        )
+    except (BadZipFile, KeyError, SyntaxError, ValueError) as error:
+        raise DataError(f"{path}: is not a readable .xlsx workbook") from error
+    for sheet in sheets.values():
+        # Only a formula's error, such as #DIV/0!, arrives as NaN.
+        rows = enumerate(sheet.fillna("#ERROR").to_numpy().tolist(), start=1)
+        yield Grid(path, _without_blanks(dict(rows)))
+
+
+def _split(path: Path, text: str, separator: str) -> Grid:
+    lines = io.StringIO(text)
+    source = (" ".join(line.split()) for line in lines) if separator == " " else lines
+    # pandas.read_csv pads a short row, which would turn a lost cell into a missing outcome.
+    reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True)
+    rows: Rows = {}
+    fault = None
+    number = 1
+    try:
+        for row in reader:
+            rows[number] = row
+            number = reader.line_num + 1
+    except csv.Error as error:
+        fault = f"row {number} has a stray or unclosed quote ({error})"
+    return Grid(path, _without_blanks(rows), separator, fault)
+
+
+def _without_blanks(rows: Rows) -> Rows:
+    stripped = {number: [cell.strip() for cell in row] for number, row in rows.items()}
+    return {number: row for number, row in stripped.items() if any(row)}

@@ -1,0 +1,172 @@
+"""A table with named columns, each of a declared kind."""
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from itertools import islice, pairwise
+from pathlib import Path
+
+import pandas as pd
+
+from .grid import HEADER_SEARCH_ROWS, Grid, filled_width, read_grids
+from .numbers import flatten, is_number, refuse_first, to_numbers, warn_of_missing
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The numbers that a column may hold."""
+
+    description: str
+    contains: Callable[[pd.Series], pd.Series]
+    dtype: type = float
+
+
+REAL = Domain("a number", lambda x: x.notna())
+POSITIVE = Domain("above zero", lambda x: x > 0)
+COUNT = Domain("a count (0, 1, 2, ...)", lambda x: x.between(0, 2**53) & (x % 1 == 0), int)
+BINARY = Domain("0 or 1", lambda x: x.isin([0, 1]), int)
+
+COMPLETE = {"number": REAL, "positive": POSITIVE, "count": COUNT, "binary": BINARY}
+OUTCOMES = {
+    "outcome": REAL,
+    "positive outcome": POSITIVE,
+    "count outcome": COUNT,
+    "binary outcome": BINARY,
+}
+DOMAINS = COMPLETE | OUTCOMES
+
+
+def read_table(path: str | Path, columns: Mapping[str, str]) -> pd.DataFrame:
+    """Read the named columns of a CSV, TSV, whitespace-separated or .xlsx file.
+
+    Parameters
+    ----------
+    path
+        The file. Its separator, decimal mark and header row are found from its content.
+    columns
+        The kind of each column wanted; other columns are ignored. ``"number"``, ``"positive"``,
+        ``"count"`` and ``"binary"`` must be complete. ``"outcome"``, ``"positive outcome"``,
+        ``"count outcome"`` and ``"binary outcome"`` may have missing values, which stay as NaN
+        for PyMC to impute. ``"label"`` is text, returned as a categorical in order of first
+        appearance: ``.cat.categories`` are the coords and ``.cat.codes`` the indices.
+
+    Raises
+    ------
+    DataError
+        If the file is ambiguous, or a value is impossible for its kind.
+
+    Warns
+    -----
+    DataWarning
+        If outcomes are missing, or labels differ only in case or spacing.
+    """
+    kinds = [*DOMAINS, "label"]
+    if not columns or any(kind not in kinds for kind in columns.values()):
+        raise ValueError(f"columns must map each name to one of {kinds}, not {columns}")
+    grid, header_row = _find_header(read_grids(Path(path)), columns)
+    cells = _named_cells(grid, header_row, columns)
+    numbers = to_numbers(grid, cells[[name for name in columns if columns[name] != "label"]])
+    table = {
+        name: _labels(grid, cells[name])
+        if kind == "label"
+        else _checked(grid, cells[name], numbers[name], kind)
+        for name, kind in columns.items()
+    }
+    return pd.DataFrame(table).reset_index(drop=True)
+
+
+def _loosely(name: str) -> str:
+    """A name without what people vary freely: Body weight, body_weight and R's Body.weight."""
+    return re.sub(r"[\s._#-]+", "", name).casefold()
+
+
+def _find_header(grids: list[Grid], names: Collection[str]) -> tuple[Grid, int]:
+    """The grid and the row that name most of the wanted columns."""
+    wanted = {_loosely(name) for name in names}
+
+    def rank(candidate: tuple[Grid, int, int]) -> tuple[int, bool, bool]:
+        grid, number, next_number = candidate
+        row, below = grid.rows[number], grid.rows[next_number]
+        # A title may mention the columns too, but the row below does not line up with it.
+        lines_up = len(below) - len(row) in {0, 1}
+        return len(wanted & set(map(_loosely, row))), lines_up, len(row) > 1
+
+    candidates = [
+        (grid, *pair)
+        for grid in grids
+        for pair in pairwise([*islice(grid.rows, HEADER_SEARCH_ROWS), max(grid.rows)])
+    ]
+    grid, number, _ = max(candidates, key=rank)
+    sheets = {id(c[0]) for c in candidates if c[0].separator is None and rank(c)[0] == len(wanted)}
+    if len(sheets) > 1:
+        raise grid.error(f"{len(sheets)} sheets have these columns; save the one you mean alone")
+    return grid, number
+
+
+def _named_cells(grid: Grid, header_row: int, names: Collection[str]) -> pd.DataFrame:
+    header = grid.rows[header_row]
+    header = header[: filled_width(header)]
+    positions = [_position(grid, header, name, names) for name in names]
+    below = [row for number, row in grid.rows.items() if number > header_row]
+    offset = int(_has_unnamed_row_names(grid, below, len(header)))
+    cells = grid.body(header_row + 1, len(header) + offset)
+    if cells.shape[1] == 1:
+        _refuse_gaps(grid, cells.index, *names)
+    return cells[[position + offset for position in positions]].set_axis(list(names), axis=1)
+
+
+def _position(grid: Grid, header: list[str], name: str, names: Collection[str]) -> int:
+    exact = [i for i, cell in enumerate(header) if cell == name]
+    loose = [
+        i for i, cell in enumerate(header) if _loosely(cell) == _loosely(name) and cell not in names
+    ]
+    matches = exact or loose
+    if len(matches) > 1:
+        raise grid.error("the header has it more than once", column=name)
+    if not matches:
+        found = ", ".join(repr(cell[:40]) for cell in header[:12])
+        cause = f"not found; the file needs a header with {', '.join(names)}, and has {found}"
+        raise grid.error(cause, column=name)
+    return matches[0]
+
+
+def _has_unnamed_row_names(grid: Grid, rows: list[list[str]], header_width: int) -> bool:
+    """Whether each row starts with a name that the header skips, as R's write.table has it."""
+    if not rows or max(map(filled_width, rows)) != header_width + 1:
+        return False
+    names = [row[0] for row in rows]
+    if min(map(len, rows)) <= header_width or len(set(names)) < len(names):
+        return False
+    # Unnamed notes, or decimal commas among commas, also give each row a cell too many.
+    counted = names == [str(i + 1) for i in range(len(names))]
+    return counted or not any(map(is_number, names)) or grid.separator == " "
+
+
+def _refuse_gaps(grid: Grid, rows: pd.Index, name: str) -> None:
+    """In a file of one column, a blank row is also how a spreadsheet saves an empty cell."""
+    for above, below in pairwise(rows):
+        if below > above + 1:
+            cause = "a blank row may be a missing value; write NA there, or delete the row"
+            raise grid.error(cause, above + 1, name)
+
+
+def _checked(grid: Grid, text: pd.Series, values: pd.Series, kind: str) -> pd.Series:
+    domain = DOMAINS[kind]
+    cells = flatten(text.to_frame())
+    flat = values.set_axis(cells.index)
+    refuse_first(grid, cells, flat.notna() & ~domain.contains(flat), f"is not {domain.description}")
+    if kind in COMPLETE:
+        refuse_first(grid, cells, flat.isna(), "is a missing value, which only an outcome may have")
+    warn_of_missing(grid, values.isna().to_frame())
+    return values if values.hasnans else values.astype(domain.dtype)
+
+
+def _labels(grid: Grid, text: pd.Series) -> pd.Series:
+    text = text.str.normalize("NFC")
+    cells = flatten(text.to_frame())
+    refuse_first(grid, cells, cells.isin(["", "NA", "#N/A"]), "is a missing label")
+    labels = text.drop_duplicates()
+    alike = labels[labels.str.casefold().str.replace(" ", "").duplicated(keep=False)]
+    if not alike.empty:
+        grid.warn(f"{alike.tolist()[:10]} differ in case or spacing, and stay apart", text.name)
+    return text.astype(pd.CategoricalDtype(labels.tolist()))
