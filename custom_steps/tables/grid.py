@@ -28,6 +28,7 @@ class Grid:
     rows: Rows  # by row number, as an editor or a spreadsheet shows it; blank rows are left out
     separator: str | None = None
     fault: str | None = None  # why the split stopped before the end of the file
+    quoted: bool = False  # whether the last row starts with a quote, as R's row names do
 
     def error(self, cause: str, row: int | None = None, column: Hashable = None) -> DataError:
         return DataError(f"{self._place(row, column)}: {cause}")
@@ -121,9 +122,13 @@ def _split(path: Path, text: str, separator: str) -> Grid:
             number = reader.line_num + 1
     except csv.Error as error:
         fault = f"row {number} has a stray or unclosed quote ({error})"
-    return Grid(path, _without_blanks(rows), separator, fault)
+    quoted = text.rstrip().rpartition("\n")[2].startswith('"')
+    return Grid(path, _without_blanks(rows), separator, fault, quoted)
 
 
 def _without_blanks(rows: Rows) -> Rows:
+    """The rows without padding, blank rows, or empty columns to the left of everything."""
     stripped = {number: [cell.strip() for cell in row] for number, row in rows.items()}
-    return {number: row for number, row in stripped.items() if any(row)}
+    filled = {number: row for number, row in stripped.items() if any(row)}
+    margin = min((list(map(bool, row)).index(True) for row in filled.values()), default=0)
+    return {number: row[margin:] for number, row in filled.items()}

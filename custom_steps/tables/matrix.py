@@ -38,11 +38,14 @@ def read_matrix(path: str | Path, allow_missing: bool = True) -> pd.DataFrame:
     width = _width(grid)
     header, first_row = _find_header(grid, width)
     cells = grid.body(first_row, width)
-    if header is None and _are_names(grid, cells.iloc[0, 1:], cells.iloc[1:, 1:], "first row"):
+    top = cells if is_number(grid.rows[first_row][0]) else cells.iloc[:, 1:]
+    if header is None and _numbers_are_names(grid, top.iloc[0], top.iloc[1:], "first row"):
         header, cells = cells.iloc[0].tolist(), cells.iloc[1:]
 
     corner_is_empty = header is not None and (len(header) < width or not header[0])
-    named = _are_names(grid, cells[0], cells.iloc[:, 1:], "first column", corner_is_empty)
+    named = cells[0].map(_is_value).mean() <= 0.5 or _numbers_are_names(
+        grid, cells[0], cells.iloc[:, 1:], "first column", corner_is_empty
+    )
     row_names = _row_names(grid, cells[0]) if named else _counted(len(cells))
     cells = cells.iloc[:, int(named) :]
     count = cells.shape[1]
@@ -125,12 +128,15 @@ def _width(grid: Grid) -> int:
 def _find_header(grid: Grid, width: int) -> tuple[list[str] | None, int]:
     """The header, if the layout shows one, and the number of the first row below it."""
     headers: list[list[str]] = []
+    rows_are_named = not _is_value(grid.rows[max(grid.rows)][0])
     for number, row in grid.rows.items():
         share, length = _share_of_values(row), filled_width(row)
-        skips_corner = len(row) == width - 1 or (length == width and not row[0])
+        skips_corner = (len(row) == width - 1 and rows_are_named) or (
+            length == width and not row[0]
+        )
         if skips_corner and not headers and _distinct_whole_numbers(pd.Series(row[1:length])):
             headers.append(row[:length])
-        elif share > 0.5 or (len(row) >= width and (share or is_number(row[0]))):
+        elif share > 0.5 or is_number(row[0]) or (share and len(row) == width):
             break
         elif length in {width - 1, width} and (length > 1 or len(row) == 1):
             if headers and len(headers[-1]) == width == length and grid.separator != " ":
@@ -143,12 +149,10 @@ def _distinct_whole_numbers(cells: pd.Series) -> bool:
     return cells.is_unique and all(re.fullmatch(WHOLE, cell) for cell in cells)
 
 
-def _are_names(
+def _numbers_are_names(
     grid: Grid, edge: pd.Series, rest: pd.DataFrame, where: str, expected: bool = False
 ) -> bool:
-    """Whether the first row or column holds names. Numbers may be names too: R counts its rows."""
-    if (~edge.map(_is_value)).mean() >= 0.5:
-        return True
+    """Whether the first row or column holds names that are numbers: R counts its rows."""
     if not _distinct_whole_numbers(edge) or rest.empty:
         return False
     if expected:

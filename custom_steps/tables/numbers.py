@@ -56,11 +56,10 @@ def to_numbers(grid: Grid, table: pd.DataFrame) -> pd.DataFrame:
 
 def warn_of_missing(grid: Grid, missing: pd.DataFrame) -> None:
     """Say which outcomes will be imputed. `missing` is True for each, and indexed by row."""
-    column = missing.columns[0] if missing.shape[1] == 1 else None
-    count = missing.to_numpy().sum()
-    if count == missing.size:
-        raise grid.error("every value is missing", column=column)
-    if count:
+    if (empty := missing.all()).any():
+        raise grid.error("every value is missing", column=empty.idxmax())
+    if count := missing.to_numpy().sum():
+        column = missing.columns[0] if missing.shape[1] == 1 else None
         rows = missing.index[missing.any(axis=1)]
         shown = ", ".join(map(str, rows[:10])) + (", ..." if len(rows) > 10 else "")
         grid.warn(f"{count} of {missing.size} values missing, to be imputed (row {shown})", column)

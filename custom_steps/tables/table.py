@@ -137,9 +137,11 @@ def _has_unnamed_row_names(grid: Grid, rows: list[list[str]], header_width: int)
     names = [row[0] for row in rows]
     if min(map(len, rows)) <= header_width or len(set(names)) < len(names):
         return False
-    # Unnamed notes, or decimal commas among commas, also give each row a cell too many.
+    # Decimal commas among commas, or an unnamed last column, also give each row a cell too many.
+    if grid.separator in {",", None}:
+        return grid.quoted
     counted = names == [str(i + 1) for i in range(len(names))]
-    return counted or not any(map(is_number, names)) or grid.separator == " "
+    return grid.quoted or counted or not any(map(is_number, names))
 
 
 def _refuse_gaps(grid: Grid, rows: pd.Index, name: str) -> None:
