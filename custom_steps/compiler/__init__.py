@@ -1,0 +1,1 @@
+"""From expressions to routines: generated Numba code, bound to one chain's memory."""

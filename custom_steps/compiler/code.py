@@ -1,0 +1,363 @@
+"""Emit expressions as loops of scalar code.
+
+Each value is computed once, in the outermost block where it is fixed. A costly value that takes
+few distinct values inside a long loop, such as `log(sigma[z])`, is tabulated before the loop.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from custom_steps.compiler.routines import (
+    STATUS,
+    Argument,
+    Buffer,
+    Callback,
+    Memory,
+    Routine,
+    Storage,
+)
+from custom_steps.compiler.source import Source
+from custom_steps.symbolic import algebra as alg
+from custom_steps.symbolic.expressions import (
+    ONE,
+    Apply,
+    Axis,
+    Bins,
+    Computed,
+    Const,
+    Expr,
+    Flat,
+    Read,
+    Total,
+    Variable,
+)
+from custom_steps.symbolic.operations import IDENTITIES, OPERATIONS
+from custom_steps.symbolic.rewriting import Substitution
+
+_TESTS = {"and", "or", "lt", "le", "eq", "ne"}
+_LITERALS = {0.0, 0.5, 1.0, 2.0}
+_POWERS = {
+    2: "{0} * {0}",
+    -1: "1.0 / {0}",
+    -2: "1.0 / ({0} * {0})",
+    0.5: "math.sqrt({0})",
+    -0.5: "1.0 / math.sqrt({0})",
+}
+
+
+class Code(Source):
+    """A routine being written."""
+
+    def value(self, expr: Expr) -> str:
+        return self.values(expr)[0]
+
+    def values(self, *exprs: Expr) -> list[str]:
+        """Names for the expressions' values, as floats. Their sums over one axis share a loop."""
+        self._emit_sums(exprs)
+        return [self._real(expr) for expr in exprs]
+
+    def test(self, expr: Expr) -> str:
+        """A name for whether the expression is other than zero."""
+        self._emit_sums([expr])
+        return self._boolean(expr)
+
+    def position(self, position: Const) -> str:
+        """An integer table's value."""
+        offset = int(position.values.flat[0])
+        strides = [int(np.diff(position.values, axis=d).flat[0]) for d in range(len(position.axes))]
+        ramps = (
+            s * axis.index.aligned(position.axes)
+            for s, axis in zip(strides, position.axes, strict=True)
+        )
+        if (position.values == sum(ramps, start=offset)).all():
+            return self._linear(position.axes, strides, offset)
+        table = np.ascontiguousarray(position.values, dtype=np.int32)
+        return f"{self.pointer(table)}[{self._flat_index(position.axes)}]"
+
+    def store(self, storage: Storage, index: str, text: str) -> None:
+        self.line(f"{self.pointer(storage)}[{index}] = {text}")
+        self.changed(storage)
+
+    def fill(self, storage: Storage, flat: Flat, offset: int | str = 0) -> None:
+        """Write a whole array, which must not itself read the storage."""
+        if flat.axis.size:
+            with self.loop(flat.axis) as index:
+                at = index if offset == 0 else f"{self.argument(offset)} + {index}"
+                self.store(storage, at, self.value(flat.value))
+
+    def call(self, kernel: Callable[..., Any] | str, *arguments: Argument | str) -> None:
+        """Call a kernel, which may change any variable."""
+        self.line(self.invocation(kernel, *arguments))
+        self._forget(lambda _: True)
+
+    def run(self, routine: Routine | Callback, element: str = "0") -> None:
+        self.call("call", routine, element, "0.0")
+
+    def changed(self, storage: Storage) -> None:
+        if isinstance(storage, Variable):
+            self._forget(lambda variables: storage in variables)
+            for scope in self.scopes:
+                scope.writes.add(storage)
+
+    def _forget(self, is_stale: Callable[[frozenset[Variable]], bool]) -> None:
+        for scope in self.scopes:
+            for key in [
+                key for key in scope.known if _variables(key) and is_stale(_variables(key))
+            ]:
+                del scope.known[key]
+
+    # Where things are computed.
+
+    def _depth(self, loops: Sequence[Axis], variables: frozenset[Variable]) -> int:
+        """The outermost scope in which a value with these dependencies is fixed."""
+        for depth, scope in reversed(list(enumerate(self.scopes))):
+            if any(axis in scope.axes for axis in loops) or not scope.writes.isdisjoint(variables):
+                return depth
+        return 0
+
+    @contextlib.contextmanager
+    def _outside(self, depth: int) -> Iterator[None]:
+        scopes = self.scopes
+        self.scopes = scopes[: depth + 1]
+        yield
+        self.scopes = scopes
+
+    def _once(self, key: Any, loops: Sequence[Axis], emit: Callable[[], str]) -> str:
+        depth = self._depth(loops, _variables(key))
+        known = self.scopes[depth].known
+        if key not in known:
+            with self._outside(depth):
+                known[key] = emit()
+        return known[key]
+
+    # Indices.
+
+    def _index(self, axis: Axis) -> str:
+        if (selector := axis.selector) is None:
+            return next(scope.axes[axis] for scope in reversed(self.scopes) if axis in scope.axes)
+
+        def emit() -> str:
+            value = self.value(selector)
+            if selector.bounds.low >= 0 and selector.bounds.high < axis.size:
+                return self.let(f"int32({value})")
+            return self.let(self.invocation("faults.checked_index", STATUS, value, axis.size))
+
+        return self._once(axis, axis.loops, emit)
+
+    def _linear(self, axes: Sequence[Axis], strides: Sequence[int], offset: int = 0) -> str:
+        parts = [
+            self._index(axis) if stride == 1 else f"{self.count(stride)} * {self._index(axis)}"
+            for axis, stride in zip(axes, strides, strict=True)
+        ]
+        return " + ".join([*parts, self.argument(offset)] if offset else parts) or "0"
+
+    def _flat_index(self, axes: Sequence[Axis]) -> str:
+        sizes = [axis.size for axis in axes]
+        return self._linear(axes, [math.prod(sizes[d + 1 :]) for d in range(len(axes))])
+
+    # Values.
+
+    def _real(self, expr: Expr) -> str:
+        name = self._name(expr)
+        return f"float64({name})" if _is_test(expr) else name
+
+    def _boolean(self, expr: Expr) -> str:
+        name = self._name(expr)
+        return name if _is_test(expr) else f"({name} != 0.0)"
+
+    def _name(self, expr: Expr) -> str:
+        if (number := alg.number(expr)) is not None and abs(number) in _LITERALS:
+            return repr(number) if number >= 0 else f"({number})"
+        return self._once(expr, expr.loops, lambda: self._emit(expr))
+
+    def _emit(self, expr: Expr) -> str:
+        if isinstance(expr, Const):
+            if not expr.axes:
+                return self.argument(float(expr.values))
+            table = self.pointer(np.ascontiguousarray(expr.values))
+            return self.let(f"{table}[{self._flat_index(expr.axes)}]")
+        if isinstance(expr, Read):
+            return self.let(f"{self._array_of(expr.source)}[{self.position(expr.position)}]")
+        if (tabulated := self._tabulate(expr)) is not None:
+            return tabulated
+        if isinstance(expr, Total):
+            return self._emit_totals([expr])[0]
+        return self.let(self._spell(expr))
+
+    def _spell(self, expr: Expr) -> str:
+        op, args = expr.op, expr.args
+        source = OPERATIONS[op].source
+        if op in ("and", "or"):
+            return source.join(map(self._boolean, args))
+        if op in ("add", "mul"):
+            return source.join(map(self._real, _grouped(expr)))
+        if op == "where":
+            return source.format(self._boolean(args[0]), *map(self._real, args[1:]))
+        if op == "power" and (exponent := alg.number(args[1])) in _POWERS:
+            return _POWERS[exponent].format(self._real(args[0]))
+        if op == "log" and ONE in alg.terms(args[0]):
+            return f"special.log1p({self._real(alg.subtract(args[0], ONE))})"
+        return source.format(*map(self._real, args))
+
+    def _tabulate(self, expr: Expr) -> str | None:
+        size = math.prod(axis.size for axis in expr.axes)
+        repeats = math.prod(scope.repeats for scope in self.scopes)
+        if not expr.axes or 2 * size > repeats or _is_test(expr) or not _is_costly(expr):
+            return None
+        plain = [Axis(axis.size) for axis in expr.axes]
+        entry = Substitution({old: new.index for old, new in zip(expr.axes, plain, strict=True)})(
+            expr
+        )
+        depth = self._depth((), entry.variables)
+        if 2 * size > math.prod(scope.repeats for scope in self.scopes[depth + 1 :]):
+            return None
+        table = Buffer(size)
+        with self._outside(depth), contextlib.ExitStack() as loops:
+            for axis in plain:
+                loops.enter_context(self.loop(axis))
+            self.store(table, self._flat_index(plain), self.value(entry))
+        return self.let(f"{self.pointer(table)}[{self._flat_index(expr.axes)}]")
+
+    # Sums.
+
+    def _emit_sums(self, exprs: Sequence[Expr]) -> None:
+        """Emit the outermost sums in some expressions, a loop for each set of rows."""
+        alike: dict[Any, dict[Any, None]] = {}
+        for expr in exprs:
+            for node in expr.walk(lambda node: isinstance(node, Apply)):
+                if isinstance(node, Total) and all(a.selector is None for a in node.axes):
+                    item, rows = node, (node.axis, node.groups, node.group)
+                elif isinstance(node, Read) and isinstance(node.source, Bins):
+                    item, rows = node.source, (node.source.axis,)
+                else:
+                    continue
+                depth = self._depth(node.loops if item is node else (), item.variables)
+                if item not in self.scopes[depth].known:
+                    alike.setdefault((depth, rows), {})[item] = None
+        for (depth, rows), group in alike.items():
+            items = list(group)
+            with self._outside(depth):
+                if len(items) > 1:
+                    names = (self._emit_bins if len(rows) == 1 else self._emit_totals)(items)
+                    self.scopes[depth].known.update(zip(items, names, strict=True))
+
+    def _emit_totals(self, totals: Sequence[Total]) -> list[str]:
+        starts = [IDENTITIES[total.fold] for total in totals]
+        names = [
+            self.let(str(bool(start)) if _is_test(total) else self._real(Const(start)))
+            for total, start in zip(totals, starts, strict=True)
+        ]
+        with self._rows(totals[0]):
+            self._emit_sums([total.body for total in totals])
+            for name, total in zip(names, totals, strict=True):
+                body = (self._boolean if _is_test(total) else self._real)(total.body)
+                source = OPERATIONS[total.fold].source
+                self.line(
+                    f"{name} = {source.format(name, body) if '{' in source else name + source + body}"
+                )
+        return names
+
+    @contextlib.contextmanager
+    def _rows(self, total: Total) -> Iterator[None]:
+        if total.groups is None or total.group is None:
+            with self.loop(total.axis):
+                yield
+            return
+        starts, members = total.groups.starts, total.groups.rows
+        group, table, index = (
+            self.let(self.position(total.group)),
+            self.pointer(starts),
+            self.fresh("i"),
+        )
+        header = f"for {index} in range({table}[{group}], {table}[{group} + 1])"
+        with self.block(header, repeats=members.size / (starts.size - 1)):
+            in_order = np.array_equal(members, np.arange(members.size))
+            row = (
+                index
+                if in_order
+                else self.let(f"{self.pointer(members.astype(np.int32))}[{index}]")
+            )
+            self.bind(total.axis, row)
+            yield
+
+    def _array_of(self, source: Any) -> str:
+        if isinstance(source, Variable):
+            return self.pointer(source)
+        if isinstance(source, Bins):
+            return self._once(source, (), lambda: self._emit_bins([source])[0])
+        return self._once(source, (), lambda: self._emit_computed(source))
+
+    def _emit_bins(self, sources: Sequence[Bins]) -> list[str]:
+        names = [self.pointer(Buffer(bins.size)) for bins in sources]
+        with self.loop(Axis(sources[0].size)) as index:
+            for name in names:
+                self.line(f"{name}[{index}] = 0.0")
+        with self.loop(sources[0].axis):
+            bodies = self.values(*(bins.body for bins in sources))
+            for name, bins, body in zip(names, sources, bodies, strict=True):
+                self.line(f"{name}[{self.position(bins.target)}] += {body}")
+        return names
+
+    def _emit_computed(self, source: Computed) -> str:
+        result, inputs = Buffer(source.size), [Buffer(flat.axis.size) for flat in source.arguments]
+        for buffer, flat in zip(inputs, source.arguments, strict=True):
+            self.fill(buffer, flat)
+        if (kernel := source.function.kernel) is not None:
+            self.line(self.invocation(kernel, result, source.arguments[0].shape[-1], *inputs))
+        else:
+            self.line(self.invocation("call", _in_python(source, inputs, result), "0", "0.0"))
+        return self.pointer(result)
+
+
+def _in_python(source: Computed, inputs: Sequence[Buffer], result: Buffer) -> Callback:
+    def bind(memory: Memory) -> Callable[[int], None]:
+        arrays = [
+            memory[x].reshape(flat.shape) for x, flat in zip(inputs, source.arguments, strict=True)
+        ]
+        output = memory[result]
+        last: list[bytes] = []
+
+        def compute(_: int) -> None:
+            if (now := [array.tobytes() for array in arrays]) != last:
+                output[:] = np.ravel(source.function.compute(*arrays))
+                last[:] = now
+
+        return compute
+
+    return Callback(bind)
+
+
+def _variables(key: Any) -> frozenset[Variable]:
+    """The variables behind an expression, a source or a selected axis."""
+    return key.selector.variables if isinstance(key, Axis) else key.variables
+
+
+def _is_test(expr: Expr) -> bool:
+    return (expr.fold if isinstance(expr, Total) else expr.op) in _TESTS
+
+
+def _is_costly(expr: Expr) -> bool:
+    work = [n for n in expr.walk(lambda n: isinstance(n, Apply)) if n.args and n.axes]
+    return len(work) > 2 or any(
+        isinstance(n, Total) or (OPERATIONS[n.op].costly and alg.split_power(n)[1] != 2)
+        for n in work
+    )
+
+
+def _grouped(expr: Expr) -> list[Expr]:
+    """A sum's or product's operands, with those that vary alike joined so as to be hoisted together."""
+    groups: dict[frozenset[Axis], list[Expr]] = {}
+    for arg in expr.args:
+        groups.setdefault(frozenset(arg.axes), []).append(arg)
+    if len(groups) == 1:
+        return list(expr.args)
+    return [
+        group[0] if len(group) == 1 else Apply(expr.op, group, expr.bounds, integer=False)
+        for group in sorted(groups.values(), key=lambda group: len(group[0].axes))
+    ]

@@ -1,0 +1,21 @@
+"""The names that generated code can use."""
+
+# ruff: noqa: F401
+import math
+
+import numpy as np
+from numba import float64, int8, int32, int64, uint8, uint16, uint64
+
+from custom_steps.kernels import (
+    discrete,
+    draws,
+    faults,
+    lattice,
+    linalg,
+    loop,
+    metropolis,
+    random,
+    slicing,
+    special,
+)
+from custom_steps.kernels.frames import array, call, generator, pointer, real, select

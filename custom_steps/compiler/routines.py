@@ -1,0 +1,144 @@
+"""Routines, and the memory that they run on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from custom_steps.compiler import namespace
+from custom_steps.kernels import faults, frames, jit
+from custom_steps.symbolic.expressions import Array, Variable
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """An array that each chain has its own copy of."""
+
+    size: int
+    dtype: DTypeLike = np.float64
+    initial: ArrayLike = 0
+
+
+type Storage = Variable | Buffer
+
+STATUS = Buffer(1, np.int64)
+RNG = Buffer(4, np.uint64)  # The chain's generator, as kernels step it themselves.
+
+
+class _Generator:
+    """The same generator, as Numba's version of NumPy's."""
+
+
+GENERATOR = _Generator()
+
+
+@dataclass(frozen=True, eq=False)
+class Routine:
+    """Generated source. Data and sizes are arguments, so the source serves any data of its form."""
+
+    source: str
+    arguments: tuple[Argument, ...]
+    foreign: tuple[Any, ...] = ()
+
+    def variables(self) -> Iterator[Variable]:
+        """The variables that this routine, or one that it calls, reads or writes."""
+        for argument in self.arguments:
+            if isinstance(argument, Variable):
+                yield argument
+            elif isinstance(argument, Routine | Callback):
+                yield from argument.variables()
+
+
+@dataclass(frozen=True, eq=False)
+class Callback:
+    """Python code that compiled code can call. `bind` makes the function for one chain."""
+
+    bind: Callable[[Memory], Callable[[int], None]]
+    reads: tuple[Variable, ...] = ()
+
+    def variables(self) -> Iterator[Variable]:
+        return iter(self.reads)
+
+
+type Argument = Storage | Routine | Callback | _Generator | Array | int | float
+
+_MESSAGES = {
+    faults.NOT_A_NUMBER: "a value is NaN or infinite: check the parameters of its distribution",
+    faults.OUTSIDE_SUPPORT: "a new value is one that the model does not allow",
+    faults.BAD_INDEX: "an index is out of range",
+    faults.NO_POSSIBLE_VALUE: "the density is zero or NaN, so the state is impossible",
+    faults.IMPROPER: "the full conditional is improper: check for flat priors that no data inform",
+    faults.WRONG_SHAPE: "the function returned a value of another shape than the variable's",
+    faults.USER_EXCEPTION: "the function raised an exception; remove numba.njit to see it",
+}
+
+
+class Memory:
+    """All of one chain's state: values, tuning, scratch space and its generator."""
+
+    def __init__(self, seed: Any, tune: int = 0, draws: int = 0) -> None:
+        self.generator = np.random.Generator(np.random.SFC64(seed))
+        self.tune, self.draws = tune, draws
+        self.arrays: dict[Storage, Array] = {RNG: frames.generator_words(self.generator)}
+        # Python objects that callbacks keep, each with a `sampling_state` as PyMC's steps have.
+        self.stateful: list[Any] = []
+        self._frames: dict[Routine | Callback, frames.Frame] = {}
+        self._exception: BaseException | None = None
+        self._status = self[STATUS]
+
+    def __getitem__(self, storage: Storage) -> Array:
+        if storage not in self.arrays:
+            buffer = storage if isinstance(storage, Buffer) else Buffer(storage.size)
+            self.arrays[storage] = _own_cache_lines(buffer)
+        return self.arrays[storage]
+
+    def link(self, routine: Routine | Callback) -> frames.Frame:
+        if routine not in self._frames:
+            if isinstance(routine, Callback):
+                frame = frames.Frame(self._guarded(routine.bind(self)))
+            else:
+                address = jit.address_of(routine.source, vars(namespace), routine.foreign)
+                frame = frames.Frame(address, [self._resolve(x) for x in routine.arguments])
+            self._frames[routine] = frame
+        return self._frames[routine]
+
+    def _resolve(self, argument: Argument) -> frames.Argument:
+        if isinstance(argument, Variable | Buffer):
+            return self[argument]
+        if isinstance(argument, Routine | Callback):
+            return self.link(argument)
+        return self.generator if isinstance(argument, _Generator) else argument
+
+    def _guarded(self, function: Callable[[int], None]) -> Callable[[int, float], float]:
+        def guarded(element: int, _: float) -> float:
+            try:
+                if not self._status[0]:
+                    function(element)
+            except BaseException as exception:  # It cannot pass through compiled code.
+                self._exception, self._status[0] = exception, faults.PYTHON_EXCEPTION
+            return 0.0
+
+        return guarded
+
+    def raise_fault(self, doing: str) -> None:
+        """Raise the fault that a routine reported, if any, as having happened while `doing`."""
+        if not (fault := int(self._status[0])):
+            return
+        self._status[0] = 0
+        if fault == faults.PYTHON_EXCEPTION and self._exception is not None:
+            self._exception.add_note(f"while {doing}")
+            raise self._exception
+        error = IndexError if fault == faults.BAD_INDEX else ValueError
+        raise error(f"while {doing}, {_MESSAGES[fault]}")
+
+
+def _own_cache_lines(buffer: Buffer) -> Array:
+    """Chains on different cores would slow each other down if their small arrays shared a line."""
+    margin = 64 // np.dtype(buffer.dtype).itemsize
+    array = np.zeros(buffer.size + 2 * margin, buffer.dtype)[margin : margin + buffer.size]
+    array[:] = buffer.initial
+    return array

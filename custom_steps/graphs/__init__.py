@@ -1,0 +1,1 @@
+"""Everything that reads PyMC's and PyTensor's internals. The rest of the package sees expressions."""

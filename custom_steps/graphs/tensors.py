@@ -1,0 +1,153 @@
+"""Arrays of expressions, whose elements are worked out on request."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from custom_steps.symbolic import algebra as alg
+from custom_steps.symbolic.expressions import (
+    ZERO,
+    Array,
+    ArrayFunction,
+    Axis,
+    Computed,
+    Const,
+    Expr,
+    Flat,
+    Read,
+    Source,
+)
+from custom_steps.symbolic.rewriting import total
+
+type Shape = tuple[int, ...]
+
+
+class Tensor:
+    """`at(position)` is the expression for the elements at some flat positions."""
+
+    def __init__(self, shape: Sequence[int], at: Callable[[Const], Expr]) -> None:
+        self.shape: Shape = tuple(int(length) for length in shape)
+        self.size = math.prod(self.shape)
+        self.at = cache(at)
+
+    @staticmethod
+    def of(value: Any) -> Tensor:
+        if isinstance(value, Tensor):
+            return value
+        return Tensor(np.shape(value), lambda position: alg.lookup(np.asarray(value), position))
+
+    @staticmethod
+    def reading(source: Source, shape: Shape) -> Tensor:
+        return Tensor(shape, lambda position: Read(source, position))
+
+    @cached_property
+    def flat(self) -> Flat:
+        axis = Axis(self.size)
+        return Flat(axis, self.at(axis.index) if self.size else ZERO, self.shape)
+
+    def positions(self) -> Array:
+        return np.arange(self.size).reshape(self.shape)
+
+    def rearranged(self, positions: Array) -> Tensor:
+        """The tensor whose elements are this one's at `positions`."""
+        flat = np.ravel(positions)
+        return Tensor(np.shape(positions), lambda position: self.at(alg.lookup(flat, position)))
+
+    def broadcast(self, shape: Shape) -> Tensor:
+        if self.size == 1:
+            return Tensor(shape, lambda _: self.at(ZERO))
+        if self.size == math.prod(shape):
+            return Tensor(shape, self.at)
+        return self.rearranged(np.broadcast_to(self.positions(), shape))
+
+
+def elementwise(rule: Callable[..., Expr], *tensors: Tensor) -> Tensor:
+    shape = np.broadcast_shapes(*(tensor.shape for tensor in tensors))
+    operands = [tensor.broadcast(shape) for tensor in tensors]
+    return Tensor(shape, lambda position: rule(*(operand.at(position) for operand in operands)))
+
+
+def reduced(fold: str, tensor: Tensor, axes: Sequence[int]) -> Tensor:
+    shape = [length for axis, length in enumerate(tensor.shape) if axis not in axes]
+    inner = Axis(math.prod(tensor.shape[axis] for axis in axes))
+    table = np.moveaxis(tensor.positions(), axes, range(-len(axes), 0))
+    table = table.reshape(math.prod(shape), inner.size)
+
+    def at(position: Const) -> Expr:
+        if inner.size == 0:
+            return total(fold, inner, ZERO)
+        sources = Const(table[position.values.astype(np.int64)], (*position.axes, inner))
+        return total(fold, inner, tensor.at(sources))
+
+    return Tensor(shape, at)
+
+
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    """The product of two stacks of matrices."""
+    starts = np.broadcast_arrays(a.positions()[..., :, :1], b.positions()[..., :1, :])
+    inner = Axis(a.shape[-1])
+
+    def at(position: Const) -> Expr:
+        row, column = (alg.lookup(start, position) for start in starts)
+        left = alg.combine(np.add, row, inner.index)
+        right = alg.combine(lambda start, k: start + k * b.shape[-1], column, inner.index)
+        return total("add", inner, alg.mul(a.at(left), b.at(right)))
+
+    return Tensor(starts[0].shape, at)
+
+
+def patchwork(tensors: Sequence[Tensor], arrange: Callable[[list[Array]], Array]) -> Tensor:
+    """Elements from several tensors, placed as `arrange` places arrays of their shapes."""
+    offsets = np.cumsum([0, *(tensor.size for tensor in tensors)])
+    codes = arrange([t.positions() + offset for t, offset in zip(tensors, offsets, strict=False)])
+    flat_codes = np.ravel(codes)
+
+    def at(position: Const) -> Expr:
+        code = alg.lookup(flat_codes, position)
+        result = None
+        for tensor, offset in reversed(list(zip(tensors, offsets, strict=False))):
+            mine = (code.values >= offset) & (code.values < offset + tensor.size)
+            if mine.any():
+                # Rows that belong to another tensor read an element that is in use anyway.
+                own = np.where(mine, code.values, code.values[mine].flat[0]) - offset
+                part = tensor.at(Const(own, code.axes))
+                result = part if result is None else alg.where(Const(mine, code.axes), part, result)
+        assert result is not None
+        return result
+
+    return Tensor(np.shape(codes), at)
+
+
+def indexed(tensor: Tensor, index: Sequence[Any]) -> Tensor:
+    """`tensor[index]`, where integer indices may be tensors that depend on the state."""
+    moving = {dim: entry for dim, entry in enumerate(index) if isinstance(entry, Tensor)}
+    if not moving:
+        return tensor.rearranged(tensor.positions()[tuple(index)])
+    # Index a stand-in to learn which element of each moving index every result uses.
+    shape = [moving[dim].size if dim in moving else n for dim, n in enumerate(tensor.shape)]
+    stand_in = tuple(entry.positions() if isinstance(entry, Tensor) else entry for entry in index)
+    coordinates = [np.broadcast_to(x, shape)[stand_in] for x in np.indices(shape, sparse=True)]
+
+    def at(position: Const) -> Expr:
+        flat = ZERO
+        for dim, length in enumerate(tensor.shape):
+            coordinate = alg.lookup(coordinates[dim], position)
+            if dim in moving:
+                coordinate = alg.selected(moving[dim].at(coordinate), length)
+            flat = alg.combine(lambda outer, i, n=length: outer * n + i, flat, coordinate)
+        return tensor.at(flat)
+
+    return Tensor(np.shape(coordinates[0]), at)
+
+
+def computed(function: ArrayFunction, arguments: Sequence[Tensor], shape: Shape) -> Tensor:
+    @cache
+    def source() -> Computed:
+        return Computed(function, [argument.flat for argument in arguments], math.prod(shape))
+
+    return Tensor(shape, lambda position: Read(source(), position))

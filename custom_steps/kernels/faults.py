@@ -1,0 +1,48 @@
+"""Compiled code cannot raise, so it leaves a number in the chain's `status` for Python to word."""
+
+from custom_steps.kernels.frames import Integers, Reals
+from custom_steps.kernels.jit import inlined, kernel
+
+NOT_A_NUMBER = 1
+OUTSIDE_SUPPORT = 2
+BAD_INDEX = 3
+NO_POSSIBLE_VALUE = 4
+IMPROPER = 5
+USER_EXCEPTION = 6
+PYTHON_EXCEPTION = 7
+WRONG_SHAPE = 8
+
+
+@inlined
+def report(status: Integers, fault: int) -> None:
+    if status[0] == 0:
+        status[0] = fault
+
+
+@inlined
+def checked_index(status: Integers, index: float, size: int) -> int:
+    if not -size <= index < size:
+        report(status, BAD_INDEX)
+        return 0
+    return int(index) + size if index < 0 else int(index)
+
+
+@inlined
+def settled(status: Integers, value: float, lower: float, upper: float) -> float:
+    """A drawn value, moved inside its bounds if rounding put it on or just past one."""
+    if lower <= value <= upper:
+        return value
+    nearest = upper if value > upper else lower
+    if not abs(value - nearest) <= 1e-12 * (1 + abs(nearest)):
+        report(status, OUTSIDE_SUPPORT if abs(value) <= 1e308 else NOT_A_NUMBER)
+    return nearest
+
+
+@kernel
+def commit(
+    status: Integers, x: Reals, new: Reals, lower: Reals, upper: Reals, discrete: int
+) -> None:
+    for i in range(x.size):
+        x[i] = settled(status, new[i], lower[i], upper[i])
+        if discrete and x[i] % 1 != 0:
+            report(status, OUTSIDE_SUPPORT)

@@ -1,0 +1,46 @@
+"""The sweep loop."""
+
+from custom_steps.kernels.frames import Handle, Integers, Reals, call
+from custom_steps.kernels.jit import kernel
+
+
+@kernel
+def advance(
+    status: Integers,
+    steps: Integers,
+    record: Handle,
+    clock: Integers,
+    sweeps: int,
+    tuning: int,
+    thin: int,
+) -> int:
+    """Run some sweeps and record every `thin`-th. After a fault, return the step that had it.
+
+    `clock` holds the sweeps until the next record, and that record's row.
+    """
+    for _ in range(sweeps):
+        for k in range(steps.size):
+            call(steps[k], tuning, 0.0)
+            if status[0]:
+                return k
+        clock[0] -= 1
+        if clock[0] == 0:
+            call(record, clock[1], 0.0)
+            if status[0]:
+                return steps.size
+            clock[0] = thin
+            clock[1] += 1
+    return -1
+
+
+@kernel
+def copy(out: Reals, values: Reals) -> None:
+    for i in range(out.size):
+        out[i] = values[i]
+
+
+@kernel
+def restore_unchanged(values: Reals, reference: Reals, original: Reals) -> None:
+    for i in range(values.size):
+        if values[i] == reference[i]:
+            values[i] = original[i]

@@ -1,0 +1,128 @@
+"""Slice sampling (Neal, 2003) of one element, on a scale that opens up its bounds.
+
+An integer k stands for the interval from k to k + 1. `prepare` and `density` are as in `metropolis`.
+"""
+
+import math
+
+import numpy as np
+
+from custom_steps.kernels import faults, random, special
+from custom_steps.kernels.frames import Handle, Integers, Reals, call
+from custom_steps.kernels.jit import inlined, kernel
+from custom_steps.kernels.random import Rng
+
+_FAR = 1e6  # Measuring from a bound beyond this would cost precision.
+_MOST_STEPS = 32
+_MOST_SHRINKS = 2000
+_STEP_OUT_SHARE = 0.2  # A tuned interval seldom needs it, and it takes two evaluations.
+_WIDTH_PER_JUMP = 6.0
+
+
+@inlined
+def _opened(y: float, lower: float, upper: float) -> float:
+    if abs(lower) < _FAR:
+        distance = max(y - lower, 1e-300)
+        return math.log(distance / max(upper - y, 1e-300) if abs(upper) < _FAR else distance)
+    return -math.log(max(upper - y, 1e-300)) if abs(upper) < _FAR else y
+
+
+@kernel
+def _closed(u: float, lower: float, upper: float) -> tuple[float, float]:
+    """The inverse of `_opened`, and its log Jacobian up to a constant."""
+    if abs(lower) < _FAR and abs(upper) < _FAR:
+        tail = special.exp(-abs(u))
+        distance = (upper - lower) * tail / (1 + tail)
+        return lower + distance if u < 0 else upper - distance, -abs(u) - 2 * special.log(1 + tail)
+    if abs(lower) < _FAR:
+        return lower + special.exp(u), u
+    return (upper - special.exp(-u), -u) if abs(upper) < _FAR else (u, 0.0)
+
+
+@kernel
+def update_site(
+    rng: Rng,
+    status: Integers,
+    prepare: Handle,
+    density: Handle,
+    x: Reals,
+    i: int,
+    lower: float,
+    upper: float,
+    discrete: int,
+    width: float,
+    step_out: bool,
+) -> float:
+    """Update `x[i]`, and return how far it moved on the opened scale."""
+    current = x[i]
+    call(prepare, i, 0.0)
+    upper += discrete
+
+    def height(u: float) -> float:
+        y, log_jacobian = _closed(u, lower, upper)
+        return call(density, i, np.floor(y) if discrete else y) + log_jacobian
+
+    start = _opened(current + random.uniform(rng) if discrete else current, lower, upper)
+    level = call(density, i, current) + _closed(start, lower, upper)[1] - random.exponential(rng)
+    if not math.isfinite(level):
+        faults.report(status, faults.NO_POSSIBLE_VALUE)
+        return 0.0
+    left = start - width * random.uniform(rng)
+    right = left + width
+    if step_out:
+        steps = random.below(rng, _MOST_STEPS)
+        for _ in range(steps):
+            if not height(left) > level:
+                break
+            left -= width
+        for _ in range(_MOST_STEPS - 1 - steps):
+            if not height(right) > level:
+                break
+            right += width
+    for _ in range(_MOST_SHRINKS):
+        u = left + (right - left) * random.uniform(rng)
+        if u == start or status[0]:
+            break
+        if level < height(u) < math.inf:
+            return abs(u - start)
+        left, right = (u, right) if u < start else (left, u)
+    call(density, i, current)
+    return 0.0
+
+
+@kernel
+def update_sites(
+    rng: Rng,
+    status: Integers,
+    prepare: Handle,
+    density: Handle,
+    x: Reals,
+    lower: Reals,
+    upper: Reals,
+    discrete: int,
+    width: Reals,
+    tuning: int,
+    count: Integers,
+) -> None:
+    count[0] += tuning != 0
+    # Widths that were never tuned need stepping out every time.
+    always = tuning or count[0] < 50
+    for i in range(x.size):
+        if lower[i] < upper[i]:
+            step_out = always or random.uniform(rng) < _STEP_OUT_SHARE
+            jump = update_site(
+                rng,
+                status,
+                prepare,
+                density,
+                x,
+                i,
+                lower[i],
+                upper[i],
+                discrete,
+                width[i],
+                step_out != 0,
+            )
+            if tuning:
+                memory = min(0.5, 4 / count[0])
+                width[i] += memory * (min(_WIDTH_PER_JUMP * jump, 1e150) - width[i])

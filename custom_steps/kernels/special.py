@@ -1,0 +1,76 @@
+"""Special functions for compiled code."""
+
+import math
+
+from custom_steps.kernels.jit import inlined, kernel
+
+_SQRT_HALF = math.sqrt(0.5)
+_SQRT_PI = math.sqrt(math.pi)
+
+
+@inlined
+def exp(x: float) -> float:
+    return math.exp(x)
+
+
+@inlined
+def log(x: float) -> float:
+    return math.log(x)
+
+
+@inlined
+def log1p(x: float) -> float:
+    return math.log1p(x)
+
+
+@inlined
+def gammaln(x: float) -> float:
+    return math.lgamma(x)
+
+
+@inlined
+def softplus(x: float) -> float:
+    return max(x, 0.0) + log1p(exp(-abs(x)))
+
+
+@inlined
+def sigmoid(x: float) -> float:
+    return 1 / (1 + exp(-x))
+
+
+@inlined
+def logaddexp(a: float, b: float) -> float:
+    larger = max(a, b)
+    return larger if a == b and math.isinf(a) else larger + log1p(exp(-abs(a - b)))
+
+
+@inlined
+def ndtr(x: float) -> float:
+    """The standard normal distribution function."""
+    return 0.5 * math.erfc(-_SQRT_HALF * x)
+
+
+@kernel
+def erfcx(x: float) -> float:
+    if x < 25:
+        return math.exp(x * x) * math.erfc(x)
+    term = series = 1.0
+    for k in range(1, 8):
+        term *= -(2 * k - 1) / (2 * x * x)
+        series += term
+    return series / (x * _SQRT_PI)
+
+
+@kernel
+def log_ndtr(x: float) -> float:
+    if x > 0:
+        return math.log1p(-ndtr(-x))
+    return math.log(ndtr(x)) if x > -30 else math.log(0.5 * erfcx(-_SQRT_HALF * x)) - 0.5 * x * x
+
+
+@kernel
+def log_normal_mass(a: float, b: float) -> float:
+    """log P(a < Z < b) for a standard normal Z, accurate in both tails."""
+    low, high = (-b, -a) if a > 0 else (a, b)
+    top = log_ndtr(high)
+    return top + math.log(-math.expm1(log_ndtr(low) - top))

@@ -1,0 +1,1 @@
+"""Choose a step for every variable that has none."""

@@ -1,0 +1,1 @@
+"""The compiled loop: chains on threads, and the DataTree that they give."""

@@ -1,0 +1,21 @@
+"""The progress bar."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+
+@contextmanager
+def progress_bar(shown: bool, total: int, done: Callable[[], int]) -> Iterator[Callable[[], None]]:
+    """Yields a function that brings the bar up to date with the sweeps `done`."""
+    if not shown:
+        yield lambda: None
+        return
+    columns = *Progress.get_default_columns(), MofNCompleteColumn(), "sweeps"
+    with Progress(*columns, console=Console(stderr=True), auto_refresh=False) as bar:
+        task = bar.add_task("Sampling", total=total)
+        yield lambda: bar.update(task, completed=done(), refresh=True)

@@ -1,0 +1,124 @@
+"""Check that a distribution is a variable's full conditional."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from custom_steps.graphs.random_variables import Distribution
+from custom_steps.graphs.tensors import Tensor
+from custom_steps.structure.factors import Density
+from custom_steps.structure.model import Structure
+from custom_steps.structure.starts import State, density_at
+from custom_steps.symbolic.expressions import Array, Variable
+from custom_steps.symbolic.operations import LARGEST
+from custom_steps.symbolic.rewriting import at_state, evaluate
+
+_DRAWS = 4
+_REACHES = (-12, -3, 3, 12)  # In units of the distance between draws.
+
+
+def check_conditional(structure: Structure, variable: Variable, conditional: Distribution) -> None:
+    name = variable.name
+    new = variable.within(-LARGEST, LARGEST)
+    lowering = structure.lowering({conditional.value: Tensor.reading(new, new.shape)})
+    logp = lowering(conditional.logp().sum()).flat.value
+    if variable in logp.variables:
+        raise ValueError(
+            f"the conditional for {name} depends on {name} itself. It would redraw elements that "
+            "depend on each other as if they were independent: give their joint conditional, or "
+            "use a step that updates them in turn"
+        )
+    rng = np.random.default_rng(0)
+    for state in structure.probes():
+        known = {structure.variables[other]: value for other, value in state.items()}
+        draws = [conditional.draw(state, rng) for _ in range(_DRAWS)]
+        check_densities_agree(
+            structure,
+            variable,
+            state,
+            lambda value, known=known: float(evaluate(at_state(known | {new: value}), logp)),  # type: ignore[misc]
+            draws,
+        )
+
+
+def check_densities_agree(
+    structure: Structure,
+    variable: Variable,
+    state: State,
+    conditional: Callable[[Array], float],
+    draws: list[Array],
+) -> None:
+    """Raise unless the conditional and the model differ by a constant, near and far from `draws`."""
+    name, blanket = variable.name, Density.of(structure.blanket(variable))
+
+    def model(value: Array) -> float:
+        return density_at(blanket, structure.variables, state | {name: value})
+
+    def fail(problem: str) -> ValueError:
+        others = [
+            n for n, v in structure.variables.items() if v in blanket.expr.variables and n != name
+        ]
+        given = ", ".join(f"{other} = {_short(state[other])}" for other in others)
+        return ValueError(
+            f"the conditional for {name} is wrong{given and ' at ' + given}: {problem}"
+        )
+
+    draws = [_off_the_bounds(variable, draw) for draw in draws]
+    for draw in draws:
+        if np.isnan(draw).any() or not np.isfinite(model(draw)):
+            raise fail(f"it draws {_short(draw)}, which the model does not allow")
+    first = model(draws[0]), conditional(draws[0])
+    for value in [*draws[1:], *_far_values(structure, variable, state, draws)]:
+        if not np.isfinite(theirs := model(value)):
+            continue
+        if (ours := conditional(value)) == -np.inf:
+            raise fail(
+                f"its support is too narrow: the model allows {_short(value)}, and it does not"
+            )
+        expected, found = theirs - first[0], ours - first[1]
+        rounding = 1e-11 * max(abs(theirs), abs(ours), *map(abs, first))
+        if not abs(found - expected) <= 1e-6 * (1 + abs(expected)) + rounding:
+            raise fail(
+                f"from {name} = {_short(draws[0])} to {_short(value)}, its log density changes by "
+                f"{found:.6g} but the model's by {expected:.6g}"
+            )
+
+
+def _off_the_bounds(variable: Variable, draw: Array) -> Array:
+    inside = np.clip(draw.ravel(), variable.lower, variable.upper).reshape(variable.shape)
+    return np.where(
+        np.isclose(draw, inside, rtol=1e-12, atol=1e-12) | np.isposinf(draw), inside, draw
+    )
+
+
+def _far_values(
+    structure: Structure, variable: Variable, state: State, draws: list[Array]
+) -> Iterator[Array]:
+    """Values that the conditional seldom gives, or never if its support is too narrow."""
+    yield from (probe[variable.name] for probe in structure.probes())
+    if structure.graphs.is_curved(variable.name) or variable.simplex:
+        return
+    lower, upper = (ends.reshape(variable.shape) for ends in (variable.lower, variable.upper))
+    spread = np.maximum(np.ptp(draws, axis=0), variable.discrete)
+    for step in [*(reach * spread for reach in _REACHES), *([-1, 1] if variable.discrete else [])]:
+        edge = np.max(draws, axis=0) if np.all(step >= 0) else np.min(draws, axis=0)
+        # A real value stops short of a bound, where densities lose their precision.
+        margin = 0 if variable.discrete else 1e-3
+        value = np.clip(
+            edge + step, lower + margin * (edge - lower), upper - margin * (upper - edge)
+        )
+        yield value
+        if (
+            variable.size > 1
+        ):  # Moving every element may break a constraint that moving one would not.
+            yield np.where(
+                np.arange(variable.size).reshape(variable.shape) == 0, value, state[variable.name]
+            )
+
+
+def _short(value: Array) -> str:
+    return np.array2string(np.asarray(value), precision=4, threshold=6, edgeitems=2).replace(
+        "\n", ""
+    )

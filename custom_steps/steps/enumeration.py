@@ -1,0 +1,127 @@
+"""Exact Gibbs updates of discrete elements, by weighing every value."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from custom_steps.compiler.code import Code
+from custom_steps.compiler.routines import RNG, STATUS, Buffer
+from custom_steps.kernels import discrete
+from custom_steps.structure.factors import Density, Factor
+from custom_steps.structure.sites import Site
+from custom_steps.symbolic import algebra as alg
+from custom_steps.symbolic.expressions import ONE, Axis, Const, Expr, Read, Variable
+from custom_steps.symbolic.rewriting import Substitution, gather
+
+
+class Choices:
+    """The elements of a discrete variable that can change, and the values that they can take."""
+
+    def __init__(self, variable: Variable) -> None:
+        self.variable = variable
+        self.elements = np.flatnonzero(variable.lower < variable.upper)
+        self.lowest = float(variable.lower[self.elements].min(initial=np.inf))
+        self.count = int(
+            max(variable.upper[self.elements].max(initial=-np.inf) - self.lowest + 1, 1)
+        )
+        self.visit, self.candidate = Axis(self.elements.size), Axis(self.count)
+
+    @property
+    def element(self) -> Const:
+        return Const(self.elements, [self.visit])
+
+    def in_bounds(self, value: Expr) -> Expr:
+        lower, upper = (
+            alg.lookup(ends, self.element) for ends in (self.variable.lower, self.variable.upper)
+        )
+        return alg.all_of(alg.at_most(lower, value), alg.at_most(value, upper))
+
+    def weight(self, site: Site, value: Const) -> Expr | None:
+        """The log weight of `value` at each visit, as an expression that need not store the value.
+
+        None if there is no such expression.
+        """
+        density = site.density.expr
+        if site.residuals and self.variable.size > 1:
+            return None
+        if any(
+            isinstance(n, Read) and n.source.inputs and self.variable in n.source.variables
+            for n in density.walk()
+        ):
+            return None
+        try:
+            at_value = Substitution(nodes={site.value: value})(density)
+        except IndexError:  # A constraint may keep this value from ever being used as an index.
+            return None
+        return Density(self.in_bounds(value), gather(at_value, site.element, self.element)).expr
+
+    @property
+    def values(self) -> Const:
+        return Const(self.lowest + np.arange(self.count), [self.candidate])
+
+
+def write_enumeration(code: Code, variable: Variable, factors: Sequence[Factor]) -> None:
+    """Draw each element in turn from its full conditional."""
+    choices = Choices(variable)
+    if not choices.elements.size:
+        return
+    site = Site(variable, factors, anchored=True)
+    if site.anchor in site.density.expr.variables:
+        code.call("loop.copy", site.anchor, variable)
+    weight = choices.weight(site, choices.values)
+    if weight is not None and site.independent and choices.visit.size >= choices.count:
+        _write_together(code, choices, weight)
+        return
+    with code.loop(choices.visit, writes=[variable]):
+        element = code.let(code.position(choices.element))
+        if weight is not None and choices.count == 2:
+            pair = code.values(*(gather(weight, choices.candidate, Const(k)) for k in range(2)))
+            chosen = code.invocation(discrete.pick_of_two, RNG, STATUS, *pair)
+        else:
+            weights = Buffer(choices.count)
+            with code.loop(choices.candidate, writes=[variable] if weight is None else []) as k:
+                if weight is None:
+                    _weigh_stored(code, choices, site, element, weights, k)
+                else:
+                    code.store(weights, k, code.value(weight))
+            chosen = code.invocation(discrete.pick, RNG, STATUS, weights)
+        code.store(variable, element, f"{code.value(Const(choices.lowest))} + {chosen}")
+
+
+def _weigh_stored(
+    code: Code, choices: Choices, site: Site, element: str, weights: Buffer, k: str
+) -> None:
+    variable = choices.variable
+    allowed, value = (
+        gather(x, site.element, choices.element) for x in (site.density.allowed, site.density.value)
+    )
+    code.store(weights, k, "-math.inf")
+    with code.block(f"if {code.test(choices.in_bounds(choices.values))}", writes=[variable]):
+        code.store(variable, element, code.value(choices.values))
+        with code.block(f"if {code.test(allowed) if allowed != ONE else True}", writes=[variable]):
+            code.store(weights, k, code.value(value))
+
+
+def write_table(code: Code, choices: Choices, weight: Expr) -> Buffer:
+    """Fill a (values x visits) table of log weights."""
+    n = choices.visit.size
+    table = Buffer(choices.count * n)
+    with code.loop(choices.candidate) as k, code.loop(choices.visit) as i:
+        code.store(table, f"{k} * {code.count(n)} + {i}", code.value(weight))
+    return table
+
+
+def _write_together(code: Code, choices: Choices, weight: Expr) -> None:
+    table, work = write_table(code, choices, weight), Buffer(3 * choices.visit.size)
+    code.call(
+        discrete.pick_columns,
+        RNG,
+        STATUS,
+        choices.variable,
+        choices.elements,
+        choices.lowest,
+        table,
+        work,
+    )

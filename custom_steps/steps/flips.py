@@ -1,0 +1,161 @@
+"""Steps for binary variables and Ising lattices."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pymc as pm
+from pytensor.tensor import TensorVariable
+
+from custom_steps.compiler.code import Code
+from custom_steps.compiler.routines import RNG, STATUS, Argument, Buffer
+from custom_steps.kernels import discrete, lattice, random
+from custom_steps.steps import targets
+from custom_steps.steps.base import Step, Variables
+from custom_steps.steps.enumeration import Choices, write_enumeration
+from custom_steps.structure.model import Structure
+from custom_steps.structure.sites import Site
+from custom_steps.symbolic import algebra as alg
+from custom_steps.symbolic.expressions import ONE, ZERO, Const, Expr, Flat, Variable
+
+
+@dataclass(frozen=True)
+class Lattice:
+    """An Ising variable whose other factors each concern one site, and so only add to its field."""
+
+    variable: Variable
+    beta: float
+    periodic: bool
+    field: Flat
+
+    @staticmethod
+    def of(structure: Structure, variable: Variable) -> Lattice | None:
+        if variable.name not in structure.graphs.lattices or len(variable.shape) != 2:
+            return None
+        beta, field, periodic = (
+            structure.lower(x) for x in structure.graphs.parameters(variable.name)
+        )
+        site = Site(variable, [f for f in structure.factors if f.origin != variable.name])
+        choices = Choices(variable)
+        if not site.independent or choices.elements.size < variable.size:
+            return None
+        one, zero = (choices.weight(site, value) for value in (ONE, ZERO))
+        if one is None or zero is None:
+            return None
+        log_odds = alg.add(field.at(choices.element), alg.subtract(one, zero))
+        return Lattice(
+            variable,
+            _number(beta.flat.value),
+            bool(_number(periodic.flat.value)),
+            Flat(choices.visit, log_odds, variable.shape),
+        )
+
+    def arguments(self, code: Code) -> tuple[Argument, ...]:
+        """Write the field, and return what the lattice kernels start with."""
+        field: Argument
+        if isinstance(self.field.value, Const) and self.field.value.static:
+            field = self.field.value.over(self.field.axis).copy()
+        else:
+            code.fill(field := Buffer(self.variable.size), self.field)
+        return RNG, STATUS, self.variable, self.variable.shape[1], self.periodic, self.beta, field
+
+
+def _number(expr: Expr) -> float:
+    assert isinstance(expr, Const)
+    return float(expr.values)
+
+
+class SiteFlip(Step):
+    """Update binary elements one at a time, each at the cost of its own neighbours and children.
+
+    Parameters
+    ----------
+    var
+        A binary variable, such as an `Ising` lattice, or a list of them.
+    order : "systematic" or "random"
+        A systematic sweep draws every element from its conditional. A random sweep makes as many
+        Metropolis flips of elements chosen at random, and sometimes of none. Flipping every
+        element in turn would be periodic where all flips are accepted; neither of these is.
+    """
+
+    def __init__(
+        self,
+        var: Variables,
+        order: Literal["systematic", "random"] = "systematic",
+        *,
+        model: pm.Model | None = None,
+    ) -> None:
+        super().__init__(var, model)
+        if order not in ("systematic", "random"):
+            raise ValueError(f"order must be 'systematic' or 'random', not {order!r}")
+        self.order = order
+        self.statistics = ("accept",) if order == "random" else ()
+        self.conditional = "random flips" if order == "random" else "Bernoulli"
+        self.validate()
+
+    def write(self, code: Code, structure: Structure, report: Buffer) -> None:
+        variables = self.variables(structure)
+        for variable in variables:
+            if not variable.is_binary:
+                raise ValueError(
+                    f"SiteFlip is for variables that are 0 or 1, and {variable.name} is not"
+                )
+        if self.order == "random":
+            _write_random_flips(code, structure, variables, report)
+            return
+        for variable in variables:
+            if (grid := Lattice.of(structure, variable)) is None:
+                write_enumeration(code, variable, structure.factors)
+            else:
+                code.call(lattice.heat_bath, *grid.arguments(code))
+
+
+def _write_random_flips(
+    code: Code, structure: Structure, variables: list[Variable], report: Buffer
+) -> None:
+    size = sum(variable.size for variable in variables)
+    routines = [targets.site_routines(code, variable, structure.factors) for variable in variables]
+    accepted = code.let("0.0")
+    with code.block(f"for _ in range({code.count(size)})", writes=variables):
+        # One choice more than there are elements: that of flipping nothing.
+        choice = code.let(code.invocation(random.below, RNG, size + 1))
+        for variable, (prepare, density) in zip(variables, routines, strict=True):
+            with code.block(f"if 0 <= {choice} < {code.count(variable.size)}"):
+                code.line(
+                    f"{accepted} += {code.invocation(discrete.flip, RNG, variable, choice, prepare, density)}"
+                )
+            code.line(f"{choice} -= {code.count(variable.size)}")
+    # Scaled by the expected number of proposals, which keeps the average rate unbiased.
+    code.store(report, "0", f"{accepted} * {code.argument((size + 1) / size**2)}")
+
+
+class SwendsenWang(Step):
+    """Redraw whole clusters of an `Ising` lattice (Swendsen and Wang, 1987).
+
+    It mixes near and beyond the critical point, where single flips do not. It needs beta >= 0, and
+    children that each depend on one site.
+
+    Parameters
+    ----------
+    var
+        An `Ising` variable.
+    """
+
+    conditional = "clusters"
+
+    def __init__(self, var: TensorVariable, *, model: pm.Model | None = None) -> None:
+        super().__init__([var], model)
+        self.validate()
+
+    def write(self, code: Code, structure: Structure, report: Buffer) -> None:
+        (variable,) = self.variables(structure)
+        grid = Lattice.of(structure, variable)
+        if grid is None or grid.beta < 0:
+            raise ValueError(
+                f"{self!r} needs one Ising lattice with beta >= 0, whose children each depend on "
+                "one site; SiteFlip serves the rest"
+            )
+        work = Buffer(variable.size, np.int64), Buffer(variable.size)
+        code.call(lattice.swendsen_wang, *grid.arguments(code), *work)

@@ -1,0 +1,1 @@
+"""What a model's density says about its variables: factors, supports and full conditionals."""

@@ -1,0 +1,202 @@
+"""Split a log density into factors: short expressions, each summed over its own rows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from custom_steps.symbolic import algebra as alg
+from custom_steps.symbolic.expressions import (
+    IMPOSSIBLE,
+    ONE,
+    Array,
+    Axis,
+    Const,
+    Expr,
+    Flat,
+    Total,
+    Variable,
+)
+from custom_steps.symbolic.rewriting import Substitution, gather, total
+
+_MOST_PARTITIONS = 4
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A log density to add over `rows`, or a constraint that must hold on each of them.
+
+    A density means nothing in a state that breaks a constraint.
+    """
+
+    origin: str  # The random variable or potential that it comes from.
+    rows: Axis
+    value: Expr
+    is_constraint: bool = False
+
+    def take(self, rows: Array) -> Factor:
+        subset = Axis(rows.size)
+        value = gather(self.value, self.rows, Const(rows, [subset]))
+        return replace(self, rows=subset, value=value)
+
+
+def involving(factors: Iterable[Factor], variables: Collection[Variable]) -> list[Factor]:
+    """The Markov blanket of some variables."""
+    return [factor for factor in factors if not factor.value.variables.isdisjoint(variables)]
+
+
+@dataclass(frozen=True)
+class Density:
+    """A log density that is `value` where `allowed` holds, and minus infinity elsewhere."""
+
+    allowed: Expr
+    value: Expr
+
+    @staticmethod
+    def of(factors: Collection[Factor]) -> Density:
+        return Density(
+            alg.all_of(*(total("and", f.rows, f.value) for f in factors if f.is_constraint)),
+            alg.add(*(total("add", f.rows, f.value) for f in factors if not f.is_constraint)),
+        )
+
+    @property
+    def expr(self) -> Expr:
+        return alg.where(self.allowed, self.value, IMPOSSIBLE)
+
+
+def split(origin: str, logp: Flat) -> list[Factor]:
+    """The factors of a log density. Terms that no variable can change are left out."""
+    if logp.axis.size == 0:
+        return []
+    return list(dict.fromkeys(_Splitter(origin).density(logp.axis, logp.value, _MOST_PARTITIONS)))
+
+
+def require(origin: str, condition: Flat) -> list[Factor]:
+    """The factors of a condition that must hold at every position."""
+    return (
+        list(_Splitter(origin).constraint(condition.axis, condition.value))
+        if condition.axis.size
+        else []
+    )
+
+
+def resplit(factor: Factor) -> list[Factor]:
+    """A factor whose value has been rewritten, back in normal form."""
+    flat = Flat(factor.rows, factor.value, (factor.rows.size,))
+    return (require if factor.is_constraint else split)(factor.origin, flat)
+
+
+class _Splitter:
+    def __init__(self, origin: str) -> None:
+        self._origin = origin
+        self._single = Axis(1)
+        self._flattened: dict[tuple[Axis, Axis], tuple[Axis, Substitution]] = {}
+
+    def density(self, rows: Axis, expr: Expr, partitions: int) -> Iterator[Factor]:
+        if alg.is_data(expr):
+            yield from self.constraint(rows, alg.combine(np.isfinite, expr))
+            return
+        if expr.op == "add":
+            for term in expr.args:
+                yield from self.density(rows, term, partitions)
+            return
+        weight, base = alg.split_coefficient(expr)
+        if base.op == "where" and weight.bounds.low > 0 and IMPOSSIBLE in base.args[1:]:
+            condition, a, b = base.args
+            possible, value = (condition, a) if b == IMPOSSIBLE else (alg.negation(condition), b)
+            yield from self.constraint(rows, possible)
+            yield from self.density(rows, alg.mul(weight, value), partitions)
+        elif base.op == "where" and alg.is_data(base.args[0]) and base.finite:
+            condition, a, b = base.args
+            blend = alg.add(alg.mul(condition, a), alg.mul(alg.negation(condition), b))
+            yield from self.density(rows, alg.mul(weight, blend), partitions)
+        elif base.op == "where" and not alg.is_data(base.args[0]) and _is_forbidding(base):
+            condition, a, b = base.args
+            yield from self.density(
+                rows, alg.mul(weight, _hoist_limit(condition, a, b)), partitions
+            )
+        elif partitions and (mask := _row_mask(expr, rows)) is not None:
+            for part in _partition(Factor(self._origin, rows, expr), mask):
+                yield from self.density(part.rows, part.value, partitions - 1)
+        elif (inner := _single_sum(expr)) is not None:
+            outside = alg.mul(*(part for part in alg.factors(expr) if part != inner))
+            yield from self.density(
+                *self._flatten(rows, inner.axis, alg.mul(outside, inner.body)), partitions
+            )
+        elif rows.size > 1 and rows not in expr.loops:
+            yield Factor(self._origin, self._single, alg.mul(rows.size, expr))
+        else:
+            yield Factor(self._origin, rows, expr)
+
+    def constraint(self, rows: Axis, condition: Expr) -> Iterator[Factor]:
+        if rows not in condition.loops:
+            rows = self._single
+        if condition.op == "and":
+            for part in condition.args:
+                yield from self.constraint(rows, part)
+        elif isinstance(condition, Total) and condition.fold == "and" and not condition.groups:
+            yield from self.constraint(*self._flatten(rows, condition.axis, condition.body))
+        elif (mask := _row_mask(condition, rows)) is not None:
+            for part in _partition(Factor(self._origin, rows, condition), mask):
+                yield from self.constraint(part.rows, part.value)
+        elif condition != ONE:
+            yield Factor(self._origin, rows, condition, is_constraint=True)
+
+    def _flatten(self, rows: Axis, inner: Axis, expr: Expr) -> tuple[Axis, Expr]:
+        if rows.size == 1:
+            return inner, expr
+        if (rows, inner) not in self._flattened:
+            both = Axis(rows.size * inner.size)
+            row, column = (Const(i, [both]) for i in np.divmod(np.arange(both.size), inner.size))
+            self._flattened[rows, inner] = both, Substitution({rows: row, inner: column})
+        both, substitute = self._flattened[rows, inner]
+        return both, substitute(expr)
+
+
+def _is_forbidding(choice: Expr) -> bool:
+    """Whether a branch is itself a choice between a density and minus infinity."""
+    return any(branch.op == "where" and IMPOSSIBLE in branch.args[1:] for branch in choice.args[1:])
+
+
+def _hoist_limit(condition: Expr, a: Expr, b: Expr) -> Expr:
+    """`where(condition, a, b)` with the branches' own limits brought outside it."""
+
+    def parts(branch: Expr) -> tuple[Expr, Expr]:
+        if branch.op != "where" or IMPOSSIBLE not in branch.args[1:]:
+            return ONE, branch
+        test, x, y = branch.args
+        return (test, x) if y == IMPOSSIBLE else (alg.negation(test), y)
+
+    (a_possible, a_value), (b_possible, b_value) = parts(a), parts(b)
+    possible = alg.all_of(
+        alg.any_of(alg.negation(condition), a_possible), alg.any_of(condition, b_possible)
+    )
+    return alg.where(possible, alg.where(condition, a_value, b_value), -math.inf)
+
+
+def _row_mask(expr: Expr, rows: Axis) -> Const | None:
+    """A condition on the data that gives different rows different expressions."""
+    for node in expr.walk(lambda node: rows in node.loops):
+        tests = (
+            node.args[:1] if node.op == "where" else node.args if node.op in ("and", "or") else ()
+        )
+        for test in tests:
+            if alg.is_data(test) and test.axes == (rows,):
+                return test
+    return None
+
+
+def _partition(factor: Factor, mask: Const) -> list[Factor]:
+    return [factor.take(np.flatnonzero(side)) for side in (mask.values != 0, mask.values == 0)]
+
+
+def _single_sum(expr: Expr) -> Total | None:
+    """The sum that `expr` is a multiple of, if nothing else in it loops."""
+    looping = [p for p in alg.factors(expr) if any(isinstance(n, Total) for n in p.walk())]
+    match looping:
+        case [Total(fold="add", groups=None) as inner]:
+            return inner
+    return None

@@ -1,0 +1,255 @@
+"""A model, with its present data, as variables and factors."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pytensor.tensor import TensorVariable
+
+from custom_steps.graphs import model_graphs
+from custom_steps.graphs.interpreter import Compiled, evaluate
+from custom_steps.graphs.lowering import Lowering
+from custom_steps.graphs.model_graphs import ModelGraphs
+from custom_steps.graphs.tensors import Tensor
+from custom_steps.structure import factors as fac
+from custom_steps.structure.condensing import condensed
+from custom_steps.structure.factors import Density, Factor
+from custom_steps.structure.starts import State, candidate, confined, density_at, find_start
+from custom_steps.structure.supports import tightened
+from custom_steps.symbolic import algebra as alg
+from custom_steps.symbolic import rewriting
+from custom_steps.symbolic.expressions import Array, Const, Flat, Variable
+from custom_steps.symbolic.operations import LARGEST, LARGEST_INTEGER, SMALLEST
+from custom_steps.symbolic.rewriting import Substitution, at_state
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A variable's unconstrained coordinates, as PyMC's points hold them."""
+
+    coordinates: Variable
+    forward: Tensor
+    backward: Tensor
+
+
+class Structure:
+    """The variables are in PyMC's order, parents first. `factors` add up to the log density."""
+
+    def __init__(self, graphs: ModelGraphs) -> None:
+        self.graphs = graphs
+        self._remembered: dict[Hashable, Any] = {}
+        rng = np.random.default_rng(0)
+        self._example = candidate(graphs, rng)
+        self.variables = {name: self._unbounded(name) for name in graphs.rvs}
+        for name, variable in self.variables.items():
+            # Knowing a variable's support is what lets the algebra simplify its children.
+            prior = self._term(self.lowering(), name)
+            self.variables[name], _ = tightened(variable, prior)
+        states = [confined(self.variables, x, rng) for x in (self._example, candidate(graphs, rng))]
+        self._example = states[0]
+        self.lower = self.lowering()
+        self.factors = [f for name in graphs.terms for f in self._verified_term(name, states)]
+        self._absorb_bounds()
+        self.factors = [f for f in condensed(self.factors) if f.is_constraint or f.value.variables]
+
+    def remember[T](self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Work out once what depends only on this structure."""
+        if key not in self._remembered:
+            self._remembered[key] = compute()
+        return self._remembered[key]
+
+    def probes(self) -> list[State]:
+        """A few possible states, always the same, at which to check steps."""
+        rng = np.random.default_rng(0)
+        return self.remember("probes", lambda: [find_start(self, rng) for _ in range(3)])
+
+    def lowering(self, others: dict[TensorVariable, Tensor] | None = None) -> Lowering:
+        """Lowers natural graphs, which may also read some `others`."""
+        inputs = {
+            self.graphs.values[name]: Tensor.reading(variable, variable.shape)
+            for name, variable in self.variables.items()
+        }
+        return Lowering(inputs | (others or {}), lambda: self._example)
+
+    def named(self, name: str) -> Tensor:
+        """The value of a free variable or a Deterministic."""
+        graphs = self.graphs
+        return self.remember(
+            ("named", name), lambda: self.lower(*graphs.natural([graphs.model[name]]))
+        )
+
+    def blanket(self, *variables: Variable) -> list[Factor]:
+        return fac.involving(self.factors, variables)
+
+    def without(self, names: Collection[str]) -> Structure:
+        """The structure with the densities of some variables left out."""
+
+        def pruned() -> Structure:
+            other = copy.copy(self)
+            other.factors = [factor for factor in self.factors if factor.origin not in names]
+            other._remembered = {}
+            return other
+
+        return self.remember(("without", *names), pruned) if names else self
+
+    def chart(self, name: str) -> Chart:
+        def lowered() -> Chart:
+            graphs = self.graphs.chart(name)
+            forward = self.lower(graphs.forward)
+            coordinates = Variable(self.graphs.point_name(name), forward.shape)
+            return Chart(coordinates, forward, self._in_chart(name, coordinates)(graphs.backward))
+
+        return self.remember(("chart", name), lowered)
+
+    def natural(self, point: Mapping[str, Array]) -> State:
+        """The state that one of PyMC's points stands for."""
+        state: State = {}
+        for name in self.variables:
+            value = np.asarray(point[self.graphs.point_name(name)], dtype=float)
+            state[name] = (
+                self._decoded(name, value, state) if self.graphs.transform(name) else value
+            )
+        return state
+
+    def round_trip(self, name: str, state: State) -> Array:
+        """A variable's value after a transform and its inverse: the same, if it is one they allow."""
+        return self._decoded(name, self.evaluate(self.chart(name).forward.flat, state), state)
+
+    def evaluate(
+        self, flat: Flat, state: State, others: Mapping[Variable, Array] | None = None
+    ) -> Array:
+        known = {self.variables[name]: value for name, value in state.items()} | dict(others or {})
+        return rewriting.evaluate(at_state(known), flat.value, flat.axis).reshape(flat.shape)
+
+    def _decoded(self, name: str, coordinates: Array, state: State) -> Array:
+        chart, variable = self.chart(name), self.variables[name]
+        value = self.evaluate(chart.backward.flat, state, {chart.coordinates: coordinates})
+        return np.clip(value.ravel(), variable.lower, variable.upper).reshape(variable.shape)
+
+    def charted(self, names: Sequence[str], factors: list[Factor]) -> list[Factor]:
+        """Some factors as a density of the named variables' unconstrained coordinates."""
+        for name in reversed([name for name in self.variables if name in names]):
+            variable, chart = self.variables[name], self.chart(name)
+            substitute = Substitution(variables={variable: chart.backward.at})
+            jacobian = self._in_chart(name, chart.coordinates)(self.graphs.chart(name).log_jacobian)
+            factors = [replace(factor, value=substitute(factor.value)) for factor in factors]
+            factors += _within_bounds(variable, chart.backward.flat)
+            factors += fac.split(name, jacobian.flat)
+        return factors
+
+    def _in_chart(self, name: str, coordinates: Variable) -> Lowering:
+        reading = Tensor.reading(coordinates, coordinates.shape)
+        return self.lowering({self.graphs.chart(name).coordinates: reading})
+
+    def _unbounded(self, name: str) -> Variable:
+        discrete = model_graphs.is_discrete(self.graphs.rvs[name])
+        largest = LARGEST_INTEGER if discrete else LARGEST
+        shape, simplex = self._example[name].shape, self.graphs.is_simplex(name)
+        return Variable(name, shape, -largest, largest, discrete=discrete, simplex=simplex)
+
+    def _term(self, lowering: Lowering, name: str) -> list[Factor]:
+        graph = self.graphs.terms[name]
+        try:
+            logp = lowering.strictly(graph)
+        except NotImplementedError:
+            logp = lowering.whole(graph.sum(), shape=())
+        except IndexError as error:
+            raise IndexError(f"in the density of {name}, {error}") from None
+        return self._limits(lowering, name) + fac.split(name, logp.flat)
+
+    def _limits(self, lowering: Lowering, name: str) -> list[Factor]:
+        limits = self.graphs.limits.get(name, [])
+        return [factor for limit in limits for factor in fac.require(name, lowering(limit).flat)]
+
+    def _verified_term(self, name: str, states: list[State]) -> list[Factor]:
+        """A term's factors if its scalar form agrees with PyMC, and PyMC's own code otherwise."""
+        factors, graph = self._term(self.lower, name), self.graphs.terms[name].sum()
+        try:
+            ours = self.lower.strictly(graph).flat.value
+        except NotImplementedError:
+            return factors
+        inputs = list(self.graphs.values.values())
+        for state in states:
+            arguments = [np.asarray(state[x.name], x.dtype) for x in inputs]
+            try:
+                value = density_at(Density(Const(1), ours), self.variables, state)
+                (plain,) = evaluate([graph], dict(zip(inputs, arguments, strict=True)))
+            except IndexError:
+                continue
+            stabilised = Compiled(inputs, [graph], in_python=True)
+            if not (_agree(value, plain) or _agree(value, *stabilised(*arguments))):
+                whole = self.lower.whole(graph, shape=())
+                return self._limits(self.lower, name) + fac.split(name, whole.flat)
+        return factors
+
+    def _absorb_bounds(self) -> None:
+        """Move constraints such as N >= k into the variables' bounds."""
+        replacements = {}
+        for name, variable in self.variables.items():
+            bounded, absorbed = tightened(variable, self.factors)
+            self.factors = [factor for factor in self.factors if factor not in absorbed]
+            if bounded is not variable:
+                self.variables[name] = bounded
+                replacements[variable] = Tensor.reading(bounded, bounded.shape).at
+        if replacements:
+            substitute = Substitution(variables=replacements)
+            self.factors = [
+                part
+                for factor in self.factors
+                for part in fac.resplit(replace(factor, value=substitute(factor.value)))
+            ]
+            self.lower = self.lowering()
+
+
+def _agree(ours: float, theirs: Any) -> bool:
+    neither_finite = not np.isfinite(ours) and not np.isfinite(theirs)
+    return bool(neither_finite or np.isclose(ours, theirs, rtol=1e-6, atol=1e-4))
+
+
+def _within_bounds(variable: Variable, values: Flat) -> list[Factor]:
+    # A chart may round to the very end of a range, where the variable itself never is.
+    lower, upper = (
+        alg.lookup(
+            np.where(abs(ends) == SMALLEST, 0, np.nextafter(ends, outward)), values.axis.index
+        )
+        if (abs(ends) < LARGEST).any()
+        else Const(outward)
+        for ends, outward in ((variable.lower, -np.inf), (variable.upper, np.inf))
+    )
+    inside = alg.all_of(alg.at_most(lower, values.value), alg.at_most(values.value, upper))
+    return fac.require(variable.name, replace(values, value=inside))
+
+
+class _Memo:
+    """Kept on the model, so that it lives as long as the model. Pickles as empty."""
+
+    definition: list[Any] = []  # noqa: RUF012
+    digest = b""
+    graphs: ModelGraphs
+    structure: Structure
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Memo, ()
+
+
+def structure_of(model: pm.Model) -> Structure:
+    """The model's structure, worked out again only if the model or its data have changed."""
+    memo = vars(model).setdefault("_custom_steps", _Memo())
+    variables = model_graphs.model_variables(model)
+    definition = [
+        *variables,
+        *model.rvs_to_transforms.values(),
+        *model.rvs_to_initial_values.values(),
+    ]
+    if list(map(id, definition)) != list(map(id, memo.definition)):
+        memo.graphs, memo.definition, memo.digest = ModelGraphs(model), definition, b""
+    digest = model_graphs.data_digest([*variables, *model.rvs_to_values.values()])
+    if digest != memo.digest:
+        memo.structure = Structure(memo.graphs)
+        memo.digest = digest
+    return memo.structure

@@ -1,0 +1,188 @@
+"""Dispersed states of positive probability to start chains from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from custom_steps.graphs import interpreter
+from custom_steps.graphs.model_graphs import ModelGraphs
+from custom_steps.structure.factors import Density, Factor
+from custom_steps.structure.incidence import incidence
+from custom_steps.symbolic.expressions import Array, Variable
+from custom_steps.symbolic.rewriting import Substitution, at_state, evaluate
+
+if TYPE_CHECKING:
+    from custom_steps.structure.model import Structure
+
+type State = dict[str, Array]
+
+_MOST_REPAIRS = 400
+_FAR = 1e12  # A bound beyond this says nothing about where to start.
+
+
+def candidate(graphs: ModelGraphs, rng: np.random.Generator, given: State | None = None) -> State:
+    """Real values jittered around PyMC's defaults, and integers drawn from their priors."""
+
+    def computed(starts: list[Any]) -> State:
+        by_name = dict(zip(graphs.rvs, starts, strict=True))
+        fixed = {by_name[name]: x.astype(by_name[name].dtype) for name, x in (given or {}).items()}
+        with np.errstate(all="ignore"):
+            values = interpreter.evaluate(starts, fixed, rng)
+        return {name: np.array(x, dtype=float) for name, x in zip(by_name, values, strict=True)}
+
+    try:
+        return computed(graphs.dispersed_starts)
+    except (ValueError, NotImplementedError):  # A prior has no draws, or none for its parameters.
+        return computed(graphs.central_starts)
+
+
+def confined(variables: Mapping[str, Variable], state: State, rng: np.random.Generator) -> State:
+    """The state with elements outside their bounds moved inside."""
+    return {
+        name: np.where(_inside(v, state[name]), state[name].ravel(), _anywhere(v, rng)).reshape(
+            v.shape
+        )
+        for name, v in variables.items()
+    }
+
+
+def _inside(variable: Variable, value: Array) -> Array:
+    flat = value.ravel()
+    whole = flat == np.floor(flat) if variable.discrete else True
+    return (variable.lower <= flat) & (flat <= variable.upper) & whole
+
+
+def _anywhere(variable: Variable, rng: np.random.Generator, spread: float = 1.0) -> Array:
+    lower, upper = variable.lower, variable.upper + variable.discrete
+    offset = spread * rng.standard_normal(variable.size)
+    values = np.select(
+        [(lower > -_FAR) & (upper < _FAR), lower > -_FAR, upper < _FAR],
+        [
+            lower + (upper - lower) * rng.random(variable.size),
+            lower + abs(offset),
+            upper - abs(offset),
+        ],
+        offset,
+    )
+    return np.clip(np.floor(values) if variable.discrete else values, lower, variable.upper)
+
+
+def _substitution(variables: Mapping[str, Variable], state: State) -> Substitution:
+    return at_state({variable: state[name] for name, variable in variables.items()})
+
+
+def density_at(density: Density, variables: Mapping[str, Variable], state: State) -> float:
+    at = _substitution(variables, state)
+    inside = all(_inside(v, state[name]).all() for name, v in variables.items())
+    return (
+        float(evaluate(at, density.value)) if inside and evaluate(at, density.allowed) else -np.inf
+    )
+
+
+def _broken_rows(structure: Structure, state: State) -> list[tuple[Factor, Array]]:
+    at = _substitution(structure.variables, state)
+
+    def broken(factors: Iterable[Factor]) -> Iterator[tuple[Factor, Array]]:
+        for factor in factors:
+            try:
+                values = evaluate(at, factor.value, factor.rows)
+            except IndexError as error:
+                raise IndexError(
+                    f"in the density of {_describe(structure, factor)}, {error}"
+                ) from None
+            if (rows := values == 0 if factor.is_constraint else ~np.isfinite(values)).any():
+                yield factor, rows
+
+    constraints = list(broken(f for f in structure.factors if f.is_constraint))
+    return constraints or list(broken(f for f in structure.factors if not f.is_constraint))
+
+
+def _describe(structure: Structure, factor: Factor) -> str:
+    reads = [name for name, v in structure.variables.items() if v in factor.value.variables]
+    others = [name for name in reads if name != factor.origin]
+    return f"{factor.origin} (given {', '.join(others)})" if others else factor.origin
+
+
+def _impossible(structure: Structure, broken: list[tuple[Factor, Array]]) -> str:
+    terms = dict.fromkeys(_describe(structure, factor) for factor, _ in broken)
+    return f"the density of {'; '.join(terms)} is zero or NaN"
+
+
+def _require_inside(structure: Structure, state: State) -> None:
+    for name, value in state.items():
+        variable = structure.variables[name]
+        if not (inside := _inside(variable, value)).all():
+            raise ValueError(
+                f"impossible start: {name} cannot be {value.ravel()[~inside][0]:g}, given the "
+                "model and its data"
+            )
+
+
+def require_possible(structure: Structure, state: State) -> None:
+    _require_inside(structure, state)
+    if broken := _broken_rows(structure, state):
+        raise ValueError(f"impossible start: {_impossible(structure, broken)}; set initvals")
+
+
+def find_start(structure: Structure, rng: np.random.Generator, given: State | None = None) -> State:
+    """A state of positive probability in which the `given` variables have those values.
+
+    Elements that break a row are moved until none does (Moser and Tardos, 2010).
+    """
+    given = given or {}
+    _require_inside(structure, given)
+    variables, graphs = structure.variables, structure.graphs
+    state = confined(variables, candidate(graphs, rng, given), rng)
+    for name in (name for name in graphs.lattices if name not in given):
+        state[name] = _anywhere(variables[name], rng).reshape(variables[name].shape)
+    # Latent presence and survival are repaired at once by setting them to one.
+    ends = ["upper", "lower"]
+    for attempt in range(_MOST_REPAIRS):
+        if not (broken := _broken_rows(structure, state)):
+            return state
+        movable = [variable for name, variable in variables.items() if name not in given]
+        if not (blamed := _blame(broken, movable)):
+            raise ValueError(f"impossible start: {_impossible(structure, broken)}")
+        if ends:
+            if not _push(state, blamed, ends[0]):
+                ends.pop(0)
+            continue
+        if attempt % 8 and any(variable.discrete for variable in blamed):
+            blamed = {variable: mask for variable, mask in blamed.items() if variable.discrete}
+        fresh = confined(variables, candidate(graphs, rng, given), rng)
+        for variable, mask in blamed.items():
+            name = variable.name
+            if graphs.is_curved(name):
+                state[name] = fresh[name]
+                continue
+            wide = _anywhere(variable, rng, spread=10 ** rng.uniform(-1, 1 + attempt / 40))
+            new = fresh[name].ravel() if rng.random() < 0.3 else wide
+            chosen = mask & (rng.random(variable.size) < 0.5)
+            state[name] = np.where(chosen, new, state[name].ravel()).reshape(variable.shape)
+    raise ValueError(f"found no possible start: {_impossible(structure, broken)}; set initvals")
+
+
+def _blame(broken: list[tuple[Factor, Array]], variables: list[Variable]) -> dict[Variable, Array]:
+    """For each variable, the elements that broken rows read."""
+    blamed: dict[Variable, Array] = {}
+    for variable in variables:
+        for factor, rows in broken:
+            if variable in factor.value.variables:
+                pattern = incidence(factor.value, factor.rows, variable)
+                read = np.ones(variable.size, dtype=bool) if pattern is None else rows @ pattern
+                blamed[variable] = blamed.get(variable, False) | read
+    return blamed
+
+
+def _push(state: State, blamed: dict[Variable, Array], end: str) -> bool:
+    """Move blamed binary elements to one of their bounds. True if any moved."""
+    moved = False
+    for variable, mask in blamed.items():
+        if variable.is_binary:
+            new = np.where(mask, getattr(variable, end), state[variable.name].ravel())
+            moved |= bool((new != state[variable.name].ravel()).any())
+            state[variable.name] = new.reshape(variable.shape)
+    return moved

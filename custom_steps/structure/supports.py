@@ -1,0 +1,47 @@
+"""The bounds that constraints put on single elements."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from custom_steps.structure.factors import Factor, involving
+from custom_steps.structure.separation import linear_limit
+from custom_steps.structure.sites import single_reads
+from custom_steps.symbolic import algebra as alg
+from custom_steps.symbolic.expressions import Array, Variable
+from custom_steps.symbolic.operations import SMALLEST
+
+
+def tightened(variable: Variable, factors: Iterable[Factor]) -> tuple[Variable, list[Factor]]:
+    """The variable within the bounds that the constraints imply, and those that say no more."""
+    lower, upper = variable.lower.copy(), variable.upper.copy()
+    absorbed = []
+    for factor in involving(factors, [variable]):
+        reads = single_reads(factor, variable) if factor.is_constraint else []
+        if len(reads) != 1 or not reads[0].position.static:
+            continue
+        if (limit := linear_limit(factor.value, reads[0])) is None:
+            continue
+        side, bound = limit
+        sign, ends, tighten = (1, lower, np.maximum) if side == "lower" else (-1, upper, np.minimum)
+        if alg.is_data(bound):
+            values = bound.over(factor.rows)
+            absorbed.append(factor)
+        elif abs(loosest := bound.bounds.low if sign > 0 else bound.bounds.high) < 1e250:
+            values = np.full(factor.rows.size, loosest)
+        else:
+            continue
+        if not variable.discrete and alg.is_data(bound):
+            values = _just_inside(values, sign)
+        tighten.at(ends, reads[0].position.positions(factor.rows), values)
+    if not (lower <= upper).all():
+        raise ValueError(f"no value of {variable.name} is possible, given the model and its data")
+    unchanged = np.array_equal(lower, variable.lower) and np.array_equal(upper, variable.upper)
+    return (variable if unchanged else variable.within(lower, upper)), absorbed
+
+
+def _just_inside(ends: Array, sign: int) -> Array:
+    """A real variable never sits on its bound, so that its logarithms there stay finite."""
+    return np.where(ends == 0, sign * SMALLEST, np.nextafter(ends, sign * np.inf))

@@ -1,0 +1,1 @@
+"""Scalar expressions over named axes: the form in which models are analysed and compiled."""
