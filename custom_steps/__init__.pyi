@@ -12,6 +12,7 @@ from .planning.plans import Plan as Plan
 from .planning.plans import plan as plan
 from .reporting.exact import Marginal as Marginal
 from .reporting.exact import correlation as correlation
+from .reporting.graph import dependencies as dependencies
 from .reporting.sections import report as report
 from .runner.sampling import sample as sample
 from .steps.flips import SiteFlip as SiteFlip
