@@ -1,0 +1,8 @@
+"""``python -m custom_steps`` is the ``custom-steps`` command."""
+
+import sys
+
+from .cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())

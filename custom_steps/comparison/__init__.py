@@ -1,0 +1,1 @@
+"""Race samplers on one model, with PyMC's own among them."""

@@ -1,0 +1,30 @@
+"""A comparison as a section of a report."""
+
+from collections.abc import Sequence
+
+from ..reporting.document import Document
+from ..reporting.run import Run
+from ..reporting.text import inline
+from .race import comparison_table, plot_comparison
+
+
+def add_comparison(document: Document, runs: Sequence[Run], conditions: str = "") -> None:
+    """Add the table, its notes and its plot."""
+    table = comparison_table(runs)
+    settings = runs[0].settings
+    against = table["against"].iloc[0]
+    document.add(
+        "## Samplers compared",
+        f"Each sampler ran {settings['chains']} chains in turn on one core, with "
+        f"{settings['tune']:,} sweeps of warm-up in each. {inline(conditions)}",
+    )
+    caption = (
+        "Sampling time includes the warm-up. ESS is the smallest and R-hat the largest of any "
+        "quantity. The gap is the largest distance of an answer's mean from "
+        + ("its exact value." if against == "exact" else f"that of {against}.")
+    )
+    document.show("comparison", table.drop(columns=["against", "note"]), caption)
+    notes = table["note"][table["note"] != ""]
+    document.add("\n".join(f"- **{inline(name)}**: {inline(note)}" for name, note in notes.items()))
+    caption = "Speed and agreement. Chance alone rarely takes a gap past the dotted line."
+    document.show("comparison", plot_comparison(table), caption)

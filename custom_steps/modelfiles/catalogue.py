@@ -1,0 +1,31 @@
+"""The bundled model files. This module imports nothing slow, so that listing them is instant."""
+
+import ast
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parent.parent
+# A wheel holds the models inside the package; a checkout holds them beside it.
+FOLDER = (_PACKAGE if (_PACKAGE / "models").is_dir() else _PACKAGE.parent) / "models"
+
+
+def bundled() -> dict[str, Path]:
+    """Return each bundled model's file, by name. Names that start with ``_`` are helpers."""
+    return {path.stem: path for path in sorted(FOLDER.glob("[!_]*.py"))}
+
+
+def find(name_or_file: str | Path) -> Path:
+    """Return the file meant by a bundled model's name or by a path."""
+    if path := bundled().get(str(name_or_file)):
+        return path
+    if Path(name_or_file).is_file():
+        return Path(name_or_file).resolve()
+    raise FileNotFoundError(
+        f"{name_or_file} is neither a file nor a bundled model ({', '.join(bundled())})"
+    )
+
+
+def description(path: Path) -> tuple[str, str]:
+    """Return a file's title and summary: the first line of its docstring, and the rest."""
+    docstring = ast.get_docstring(ast.parse(path.read_bytes(), str(path))) or path.stem
+    title, _, summary = docstring.partition("\n")
+    return title.removesuffix("."), summary.strip()

@@ -1,0 +1,1 @@
+"""From a trace to a page: estimates, figures, and one Markdown source for HTML and for files."""

@@ -1,0 +1,136 @@
+"""A page held as Markdown and images, written out as one HTML file or as a folder."""
+
+import base64
+import mimetypes
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from importlib.resources import files
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+from uuid import uuid4
+
+import jinja2
+import pandas as pd
+from latex2mathml.converter import convert
+from markdown_it import MarkdownIt
+from matplotlib.figure import Figure
+from mdit_py_plugins.anchors import anchors_plugin
+from mdit_py_plugins.dollarmath import dollarmath_plugin
+
+from . import text
+from .figures import to_png
+from .text import Markdown
+
+
+class Svg(bytes):
+    """A drawing in SVG."""
+
+
+type Exhibit = Figure | Svg | pd.DataFrame
+
+
+class Heading(NamedTuple):
+    """A section's title, and the fragment that links to it."""
+
+    title: str
+    anchor: str
+
+
+@dataclass
+class Document:
+    """A titled run of Markdown blocks, with the images that they show."""
+
+    title: str
+    blocks: list[str] = field(default_factory=list)
+    images: dict[str, bytes] = field(default_factory=dict)
+
+    def add(self, *blocks: str) -> None:
+        """Append paragraphs of Markdown."""
+        self.blocks += [block for block in blocks if block]
+
+    def exhibit(self, name: str, content: Exhibit, caption: str) -> Markdown:
+        """Return the Markdown that shows a figure or a table, keeping any image for writing."""
+        caption = text.inline(caption)
+        if isinstance(content, pd.DataFrame):
+            body: str = text.table(content)
+        else:
+            suffix, image = (
+                ("svg", content) if isinstance(content, Svg) else ("png", to_png(content))
+            )
+            file = re.sub(r"\W", "-", name, flags=re.ASCII) + f"-{len(self.images) + 1}.{suffix}"
+            self.images[file] = image
+            body = f"![{caption}]({file})"
+        return Markdown(f"\n\n{body}\n\n*{caption}*\n\n" if caption else f"\n\n{body}\n\n")
+
+    def show(self, name: str, content: Exhibit, caption: str) -> None:
+        """Append a figure or a table."""
+        self.add(self.exhibit(name, content, caption))
+
+    def markdown(self) -> str:
+        """Return the whole page."""
+        page = "\n\n".join([f"# {text.inline(self.title)}", *self.blocks])
+        return re.sub(r"\n{3,}", "\n\n", page).strip() + "\n"
+
+    def headings(self) -> list[Heading]:
+        """List the sections."""
+        tokens = _parser().parse(self.markdown())
+        return [
+            Heading("".join(part.content for part in title.children or []), str(tag.attrs["id"]))
+            for tag, title in pairwise(tokens)
+            if tag.type == "heading_open" and tag.tag == "h2"
+        ]
+
+    def html(self) -> str:
+        """Return a page that needs no other file, no network and no script."""
+        parser = _parser()
+        tokens = parser.parse(self.markdown())
+        for token in (child for block in tokens for child in block.children or []):
+            if token.type == "image" and (file := str(token.attrs["src"])) in self.images:
+                encoded = base64.b64encode(self.images[file]).decode()
+                token.attrs["src"] = f"data:{mimetypes.guess_type(file)[0]};base64,{encoded}"
+        layout = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+        return jinja2.Template(layout, autoescape=True).render(
+            title=self.title,
+            headings=self.headings(),
+            body=parser.renderer.render(tokens, parser.options, {}),
+        )
+
+    def write_html(self, path: Path) -> None:
+        """Write the HTML file, whole or not at all."""
+        with whole_file(path) as draft:
+            draft.write_text(self.html(), encoding="utf-8")
+
+    def write_markdown(self, folder: Path) -> None:
+        """Write ``README.md`` and its images into a folder."""
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "README.md").write_text(self.markdown(), encoding="utf-8")
+        for file, image in self.images.items():
+            (folder / file).write_bytes(image)
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yield a draft to write, which takes the place of `path` only once it is complete."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid4().hex}.{path.name}")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _parser() -> MarkdownIt:
+    return (
+        MarkdownIt("commonmark", {"html": False})
+        .enable("table")
+        .use(anchors_plugin, max_level=3)
+        .use(dollarmath_plugin, allow_labels=False, renderer=_mathml)
+    )
+
+
+def _mathml(latex: str, options: dict[str, Any]) -> str:
+    return convert(latex, display="block" if options["display_mode"] else "inline")

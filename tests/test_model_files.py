@@ -1,0 +1,202 @@
+import os
+import subprocess
+import sys
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from multiprocessing import get_context
+
+import arviz as az
+import numpy as np
+import pymc as pm
+import pytest
+
+import custom_steps as cs
+from custom_steps.cli import main
+from custom_steps.comparison import samplers
+from custom_steps.modelfiles import gallery
+
+MODEL = '''"""A normal mean."""
+import pymc as pm
+import custom_steps as cs
+from custom_steps import views
+
+def read(file):
+    return cs.read_table(file, {"y": "outcome"})["y"].to_numpy()
+
+def model(data, prior_mean=0.0):
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", pm.Data("centre", prior_mean)), observed=data)
+    return model
+
+def exact(data, prior_mean):
+    return {"mu": (prior_mean + sum(data)) / (1 + len(data))}
+
+def derived(posterior):
+    return {"double": 2 * posterior["mu"]}
+
+datasets = {"small": [1.0, 2.0], "other": [-3.0, -4.0]}
+samplers = {"walk": lambda model, scale=1.5: [cs.RandomWalk(model.mu, scale=scale)]}
+defaults = {"draws": 3000, "tune": 200}
+comparison = {"draws": 500}
+sweeps = {
+    "tuning": cs.sweep(sampler="walk", scale=[0.01, 1.5]),
+    "both": cs.sweep(data=["small", "other"]),
+}
+show = {"tuning_table": views.mixing("mu", of="tuning"), "unplaced": views.estimates(of="both")}
+'''
+PROSE = """# Ignored title
+## Tuning (questions 1, 2)
+Best: {{ tuning.best.settings.scale }}. {{ tuning_table }}
+## Other data
+Exact: {{ both.one(data="other")["mu"].exact }}.
+"""
+
+
+@pytest.fixture
+def file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mean.md").write_text(PROSE)
+    (tmp_path / "mean.py").write_text(MODEL)
+    return tmp_path / "mean.py"
+
+
+@pytest.fixture
+def brief_reports(monkeypatch):
+    """Skip the slow plots, for tests that are not about them."""
+    monkeypatch.setattr("custom_steps.modelfiles.pages.add_diagnostics", lambda *_: None)
+
+
+def test_listing_and_help_do_not_import_pymc():
+    code = "import sys, custom_steps.cli as c; c.main(['list']); assert 'numpy' not in sys.modules"
+    listing = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
+    assert b"toy_normal" in listing and b"_ising_exact" not in listing
+
+
+def test_run_writes_a_report_and_a_trace_and_keeps_them(file, capsys):
+    assert main(["run", "mean.py", "--out", "o"]) == 0
+    assert sorted(os.listdir("o")) == ["report.html", "trace.nc"]
+    html = (file.parent / "o/report.html").read_text(encoding="utf-8")
+    for expected in ["Best: 1.5.", "Exact: -2.333.", "Figures and tables", "automatic", "nuts"]:
+        assert expected in html
+    posterior = az.from_netcdf("o/trace.nc")["posterior"]
+    assert posterior["mu"].shape == (4, 3000) and (posterior["double"] == 2 * posterior["mu"]).all()
+    assert "The chains converged." in capsys.readouterr().out
+
+    assert main(["run", "mean.py", "--out", "o"]) == 1
+    assert "--overwrite" in capsys.readouterr().err
+    assert (file.parent / "o/report.html").read_text(encoding="utf-8") == html
+
+
+def test_a_choice_carries_into_sweeps_or_leaves_them_out(file):
+    study = cs.Study(cs.load_model(file), {"data": "other", "prior_mean": 1.0, "draws": 50})
+    study.run_sweeps()
+    assert list(study.groups) == ["tuning"]
+    assert [(run["mu"].exact, run.posterior.sizes["draw"]) for run in study.groups["tuning"]] == [
+        (-2, 50)
+    ] * 2
+
+
+def test_missing_outcomes_are_imputed_and_reported(file, capsys, brief_reports):
+    (file.parent / "d.csv").write_text("id,y\n1,1.5\n2,NA\n3,2.5\n")
+    assert main(["run", "mean.py", "--data", "d.csv", "--main-only", "--out", "o"]) == 0
+    html = (file.parent / "o/report.html").read_text(encoding="utf-8")
+    for text in (html, capsys.readouterr().out):
+        assert "1 missing value(s) of y were imputed" in text
+    assert "runs that were not made: Tuning (questions 1, 2); Other data." in html
+
+
+@pytest.mark.parametrize(
+    "old, new, arguments, expected",
+    [
+        ("", "", ["--sampler", "wlak"], "no sampler 'wlak'; it has walk, automatic"),
+        ("", "", ["--set", "scael=1"], "no setting 'scael'"),
+        ("", "", ["--set", "data=third"], "no data set 'third'; it has small, other"),
+        ("", "", ["--draws", "0"], "draws must be a whole number of at least 1"),
+        ("", "", ["--data", "absent.csv"], "absent.csv"),
+        ("", "", ["--data", "a", "--data", "b"], "reads 1 data file(s) (file), not 2"),
+        ("", "", ["--out", "mean.py/o"], "mean.py/o"),
+        ("def exact", "deff exact", [], "mean.py, line 14: invalid syntax"),
+        ("observed=data", "observed=dat", [], "mean.py, line 11: NameError"),
+        ("scale=[0.01", "scael=[0.01", [], "no setting 'scael'"),
+        ('of="both"', 'of="bth"', [], "the view 'unplaced'"),
+        ("    return model\n", "", [], "`model` must be a pm.Model"),
+        ("{{ tuning_table }}", "{{ tuning_table }", [], "mean.md, line 3"),
+    ],
+)
+def test_bad_input_gets_one_line_and_no_files(file, capsys, old, new, arguments, expected):
+    file.write_text(MODEL.replace(old, new))
+    file.with_suffix(".md").write_text(PROSE.replace(old, new))
+    assert main(["run", "mean.py", "--out", "o", *arguments]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert expected in line
+    assert not list(file.parent.glob("o/*"))
+
+
+def test_a_slip_in_the_prose_does_not_cost_the_draws(file, capsys, brief_reports):
+    file.with_suffix(".md").write_text(PROSE + "## Slip\n{{ mian }}\n")
+    assert main(["run", "mean.py", "--out", "o", "--main-only"]) == 1
+    assert "mean.md, line 7" in capsys.readouterr().err
+    assert az.from_netcdf("o/trace.nc")["posterior"].sizes["draw"] == 3000
+
+
+def test_an_interrupted_run_saves_its_draws(file, monkeypatch, brief_reports):
+    def cut_short(*arguments, **options):
+        return samplers.draw(*arguments, **options | {"draws": 40})
+
+    monkeypatch.setattr("custom_steps.modelfiles.loading.draw", cut_short)
+    assert main(["run", "mean.py", "--out", "o"]) == 130
+    assert az.from_netcdf("o/trace.nc")["posterior"].sizes["draw"] == 40
+    assert "was interrupted" in (file.parent / "o/report.html").read_text(encoding="utf-8")
+
+
+def test_a_bare_model_is_enough_to_plan(file, capsys):
+    file.write_text("import pymc as pm\nwith pm.Model() as m:\n    pm.Normal('height')\n")
+    assert main(["plan", "mean.py"]) == 0
+    assert "height" in capsys.readouterr().out
+
+
+def test_a_file_without_a_model_makes_a_page_and_an_index(file, monkeypatch):
+    file.write_text(
+        "from custom_steps import views\nexercise = 'Sheet'\n"
+        "show = {'squares': views.table(lambda: {'n': [1, 2], 'square': [1, 4]})}"
+    )
+    file.with_suffix(".md").write_text("## Sum (questions 2, 1)\n{{ squares.frame.square.sum() }}!")
+    monkeypatch.setattr("custom_steps.modelfiles.catalogue.FOLDER", file.parent)
+    gallery.main("pages")
+    assert "5!" in (file.parent / "pages/mean/README.md").read_text()
+    index = (file.parent / "pages/README.md").read_text()
+    assert "| 1 | [mean: Sum](mean/README.md#sum-questions-2-1) |\n| 2 |" in index
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [
+        ThreadPoolExecutor,
+        pytest.param(
+            lambda n: ProcessPoolExecutor(n, get_context("spawn")), marks=pytest.mark.slow
+        ),
+    ],
+)
+def test_an_executor_changes_no_draw(file, pool):
+    def draws(executor):
+        study = cs.Study(cs.load_model(file), {"draws": 50}, executor)
+        study.run_sweeps()
+        return [run.posterior["mu"] for runs in study.groups.values() for run in runs]
+
+    with pool(2) as executor:
+        np.testing.assert_array_equal(draws(executor), draws(None))
+
+
+def test_compare_explains_the_absence_of_nuts_and_catches_a_wrong_step():
+    with pm.Model():
+        z = pm.Bernoulli("z", 0.3)
+        fair_coin = cs.FunctionStep(z, lambda state, rng: rng.integers(2))
+        table = cs.compare({"wrong": [fair_coin]}, tune=50, random_seed=1)
+    assert table["verdict"].to_dict() == {
+        "wrong": "disagrees",
+        "automatic": "converged",
+        "pymc": "converged",
+    }
+    assert "NUTS cannot sample this model" in table.loc["pymc", "note"]
+    np.testing.assert_allclose(table["ess_per_second"], table["ess"] / table["sampling_seconds"])
+    bars = cs.plot_comparison(table).axes[0].patches
+    np.testing.assert_allclose([bar.get_width() for bar in bars], table["ess_per_second"])
