@@ -7,7 +7,7 @@ model(d)         the PyMC model as an ordinary user writes it, for us and for st
 nutpie_model(d)  the same posterior in the form that suits NUTS best
 BUGS, start(d)   the same posterior for JAGS and NIMBLE, and where they start
 
-A file may also set NUTPIE_ADAPTATION, where another beats nutpie's default.
+A file may also list, in NUTPIE_UNJITTERED, variables whose start nutpie must not jitter.
 """
 
 import importlib

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 from scipy.special import gammaln
 
@@ -12,6 +11,7 @@ from ..datasets import Data
 
 SIZES = (1, 10)
 WATCHED = ("rate", "transition")
+NUTPIE_UNJITTERED = ("rate",)  # jitter could swap the states
 
 
 def data(size: int) -> Data:
@@ -34,26 +34,26 @@ def model(d: Data) -> pm.Model:
 
 
 def nutpie_model(d: Data) -> pm.Model:
-    """The forward algorithm sums the states out."""
+    """The forward algorithm as a product of matrices, taken in pairs.
 
-    def advance(*arguments: pt.TensorVariable) -> tuple[pt.TensorVariable, pt.TensorVariable]:
-        emission, predicted, transition = arguments
-        joint = predicted * emission
-        return (joint[:, None] * transition).sum(axis=0) / joint.sum(), joint.sum()
-
+    It samples four times as fast as a scan over time, and takes several times as long to compile.
+    """
     with pm.Model() as model:
-        rate = pm.Gamma("rate", 50, 50 / d.typical)
+        rate = pm.Gamma("rate", 50, 50 / d.typical)[:, None]
         transition = pm.Dirichlet("transition", d.sticky)
-        y = d.y[:, None]
-        emissions = pt.exp(y * pt.log(rate) - rate - gammaln(y + 1))
-        _, evidence = pytensor.scan(
-            advance,
-            [emissions],
-            [pt.as_tensor(d.initial), None],
-            [transition],
-            return_updates=False,
-        )
-        pm.Potential("y", pt.log(evidence).sum())
+        emission = pt.exp(d.y * pt.log(rate) - rate - gammaln(d.y + 1))
+        forward, log_scale = d.initial * emission[:, 0], 0
+        matrices, count = transition[:, :, None] * emission[:, 1:], d.n - 1
+        while count:
+            count, odd = divmod(count, 2)
+            if odd:
+                forward = (forward[:, None] * matrices[:, :, 0]).sum(axis=0)
+            if count:
+                left, right = matrices[:, :, odd::2], matrices[:, :, odd + 1 :: 2]
+                products = (left[:, :, None] * right).sum(axis=1)
+                scale = products.sum(axis=(0, 1))  # against underflow
+                matrices, log_scale = products / scale, log_scale + pt.log(scale).sum()
+        pm.Potential("y", pt.log(forward.sum()) + log_scale)
     return model
 
 

@@ -31,7 +31,8 @@ def model(d: Data, centred: bool = True) -> pm.Model:
 
 
 def nutpie_model(d: Data) -> pm.Model:
-    return model(d, centred=False)
+    """Centred is faster with a low-rank mass matrix, which only the usual size gets."""
+    return model(d, centred=d.counties < 100)
 
 
 BUGS = """

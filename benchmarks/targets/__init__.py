@@ -1,0 +1,1 @@
+"""The speed targets other than the race on effective draws: python -m benchmarks.targets"""
