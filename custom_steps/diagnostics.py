@@ -163,8 +163,10 @@ def mixing(draws: np.ndarray) -> tuple[float, float]:
     if draws.shape[1] < FEWEST_DRAWS or not np.isfinite(draws).all() or np.ptp(draws) == 0:
         return np.nan, np.nan
     chains = draws if len(draws) > 1 else _batches(draws, 2)
-    with np.errstate(divide="ignore", invalid="ignore"):  # chains frozen apart: R-hat is infinite
-        return float(array_stats.rhat(chains)), float(array_stats.ess(draws))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        frozen_apart = not np.ptp(chains, axis=1).any()
+        rhat = np.inf if frozen_apart else float(array_stats.rhat(chains))
+        return rhat, float(array_stats.ess(draws))
 
 
 def _batches(draws: np.ndarray, count: int) -> np.ndarray:

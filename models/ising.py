@@ -38,11 +38,11 @@ starts = {
 }
 answers = ["mu_a", "mu_b"]
 defaults = {"start": tuple(starts), "var_names": answers, "draws": 2500, "tune": 500}
-comparison = {"size": 8, "draws": 1500, "tune": 200}
+comparison = {"size": 8, "draws": 1500, "tune": 200, "thin": 10}
 
 betas, sizes = [0.5, 0.87, 1.0], [50, 100]
 sweeps = {
-    "flips": cs.sweep(sampler="site_flip", size=sizes, beta=betas, thin=4, tune=2000),
+    "flips": cs.sweep(sampler="site_flip", size=sizes, beta=betas, thin=2, tune=1000),
     "clusters": cs.sweep(sampler="swendsen_wang", size=sizes, beta=betas),
     "states": cs.sweep(sampler="site_flip", size=100, beta=betas, draws=1, var_names=("x",)),
 }

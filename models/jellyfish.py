@@ -1,4 +1,4 @@
-"""Jellyfish neurons: a binomial with unknown size and rate.
+"""Jellyfish neurons: a binomial of unknown size.
 
 Counts of fish-selective neurons are known, but neither the number tried, N, nor the hit rate theta.
 """
@@ -101,7 +101,7 @@ samplers = {"logit_walk": logit_walk, "printed": printed}
 starts = {"exercise": {"N": 50, "theta": 0.5}}
 answers = ["N", "theta"]
 defaults = {"draws": 10_000, "thin": 50}
-comparison = {"draws": 5000, "thin": 50}
+comparison = {"draws": 2000, "thin": 100}
 
 long_run = {"data": "first", "start": "exercise", "draws": 10_000, "thin": 20, "tune": 0}
 sweeps = {

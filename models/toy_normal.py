@@ -87,9 +87,10 @@ samplers = {
 starts = {"far": {"mu": -4.0, "phi": 3.0}}
 answers = ["mu", "phi", "sigma", "corr_mu_sigma"]
 defaults = {"draws": 5000}
+comparison = {"draws": 2500, "tune": 500}
 
-tuning = {"start": "far", "draws": 20_000, "tune": 5000}
-variances = [0.001, 0.2, 10]
+tuning = {"start": "far", "draws": 25_000, "tune": 3000}
+variances = [0.003, 0.2, 5]
 sweeps = {
     "gibbs_run": cs.sweep(sampler="gibbs", start="far"),
     "other_data": cs.sweep(data="simulated", n=[5, 20, 200], true_mu=1.5, true_phi=0.5)
@@ -97,8 +98,8 @@ sweeps = {
     + cs.sweep(data="simulated", n=20, true_mu=1.5, true_phi=[0.05, 5]),
     "single_runs": cs.sweep(sampler="single_site", variance=variances, **tuning),
     "block_runs": cs.sweep(sampler="block", variance=variances, **tuning),
-    "scaled_runs": cs.sweep(sampler="multiplicative", variance=0.2, a=[1.05, 2, 30], **tuning)
-    + cs.sweep(sampler="multiplicative", variance=[0.001, 10], a=2, **tuning),
+    "scaled_runs": cs.sweep(sampler="multiplicative", variance=0.2, a=[1.15, 2, 30], **tuning)
+    + cs.sweep(sampler="multiplicative", variance=[0.003, 5], a=2, **tuning),
 }
 show = {
     "gibbs_start": views.traces(

@@ -200,3 +200,13 @@ def test_compare_explains_the_absence_of_nuts_and_catches_a_wrong_step():
     np.testing.assert_allclose(table["ess_per_second"], table["ess"] / table["sampling_seconds"])
     bars = cs.plot_comparison(table).axes[0].patches
     np.testing.assert_allclose([bar.get_width() for bar in bars], table["ess_per_second"])
+
+
+def test_a_rival_that_crashes_gets_a_row_and_costs_nothing_else(file, monkeypatch, capsys):
+    def crash(*_, **__):
+        raise RuntimeError("no such luck")
+
+    monkeypatch.setattr(pm, "sample", crash)
+    assert main(["compare", "mean.py", "--out", "o"]) == 0
+    for text in (capsys.readouterr().out, (file.parent / "o/comparison.html").read_text("utf-8")):
+        assert "nuts failed with RuntimeError: no such luck" in text and "converged" in text

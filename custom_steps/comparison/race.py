@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter
 
-from ..reporting.figures import COLOURS, EXACT, WIDTH, style
-from ..reporting.run import MOST_ANSWERS, Run, tolerance
+from ..reporting.figures import COLOURS, EXACT, WIDTH, plain_log_ticks, style
+from ..reporting.run import MOST_ANSWERS, Run, Runs, tolerance
 from ..reporting.text import plain
 from .samplers import (
     AUTOMATIC,
     BUILT_IN,
     PYMC,
     PYMCS,
+    RivalFailed,
     Sampler,
     draw,
     rivals,
@@ -77,12 +77,15 @@ def compare(
         partial(draw, model, sampler, random_seed=seed, **options)
         for sampler, seed in zip(entrants.values(), seeds, strict=True)
     ]
-    runs = []
+    runs, failures = [], {}
     for name, trace in zip(entrants, run_jobs(jobs, executor), strict=True):
+        if isinstance(trace, RivalFailed):
+            failures[name] = str(trace)
+            continue
         if was_interrupted(trace, draws):
             raise KeyboardInterrupt
         runs.append(Run(trace, model, var_names or (), lambda: exact or {}, {"sampler": name}))
-    return comparison_table(runs)
+    return comparison_table(Runs(runs, failures=failures))
 
 
 def with_rivals(samplers: Mapping[str, Sampler], model: pm.Model) -> dict[str, Sampler]:
@@ -92,16 +95,17 @@ def with_rivals(samplers: Mapping[str, Sampler], model: pm.Model) -> dict[str, S
     return {**samplers, **{name: name for name in rivals(model)}}
 
 
-def comparison_table(runs: Sequence[Run]) -> pd.DataFrame:
+def comparison_table(runs: Runs) -> pd.DataFrame:
     """Tabulate the cost, the mixing and the agreement of one run for each sampler."""
     named = {run.settings["sampler"]: run for run in runs}
     # Prefer a reference that shares no code with our steps, and that converged.
     candidates = [name for name in (*PYMCS, AUTOMATIC) if name in named]
     reference = next((name for name in candidates if named[name].converged), candidates[0])
-    rows = {}
+    rows: dict[str, dict[str, Any]] = {}
     for name, run in named.items():
-        against, gaps = "exact", run.summary()["error"]
-        if run.summary()["exact"].isna().all():
+        summary = run.tabulate(run.listed)
+        against, gaps = "exact", summary["error"]
+        if summary["exact"].isna().all():
             against, gaps = reference, _gaps(run, named[reference])
         gap = np.nan if against == name else gaps.abs().max()
         trusted = run.converged and (against == "exact" or named[reference].converged)
@@ -118,6 +122,7 @@ def comparison_table(runs: Sequence[Run]) -> pd.DataFrame:
             "verdict": "disagrees" if disagrees else run.diagnosis.verdict,
             "note": _note(name, run),
         }
+    rows |= {name: {"verdict": "failed", "note": note} for name, note in runs.failures.items()}
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("sampler")
 
 
@@ -131,11 +136,11 @@ def plot_comparison(table: pd.DataFrame) -> Figure:
         figure = Figure(figsize=(WIDTH, 0.3 * len(table) + 0.9))
         speed, gap = figure.subplots(1, 2, sharey=True, width_ratios=[2, 1])
         bars = speed.barh(names, rate.fillna(0), color=colours)
-        speed.bar_label(bars, [plain(value, 2) for value in rate], padding=3)
+        speed.bar_label(bars, [plain(float(f"{value:.3g}")) for value in rate], padding=3)
         speed.set(xscale="log", xlabel="smallest bulk ESS per second (log scale)")
         if rate.notna().any():
             speed.set_xlim(rate.min() / 10, rate.max() * 5)
-        speed.xaxis.set_minor_formatter(NullFormatter())
+        plain_log_ticks(speed)
         speed.invert_yaxis()
         gap.barh(names, table["disagreement"].fillna(0), color=colours)
         gap.axvline(tolerance(MOST_ANSWERS), color=EXACT, linestyle=":")
@@ -144,7 +149,7 @@ def plot_comparison(table: pd.DataFrame) -> Figure:
 
 
 def _gaps(run: Run, reference: Run) -> pd.Series:
-    ours, theirs = run.summary(), reference.summary()
+    ours, theirs = run.tabulate(run.listed), reference.tabulate(reference.listed)
     return (ours["mean"] - theirs["mean"]) / np.hypot(ours["mcse"], theirs["mcse"])
 
 

@@ -24,6 +24,10 @@ type Sampler = str | Sequence[Any] | Callable[[], Any]
 type Job = Callable[[], xr.DataTree]
 
 
+class RivalFailed(ValueError):
+    """One of PyMC's samplers could not run a model. A comparison says so, and carries on."""
+
+
 def why_not_nuts(model: pm.Model) -> str:
     """Say why NUTS cannot sample the whole model, or return nothing if it can."""
     if discrete := [model.values_to_rvs[value].name for value in model.discrete_value_vars]:
@@ -78,7 +82,13 @@ def _draw_with_pymc(
     options |= {"nuts_sampler": NUTPIE} if sampler == NUTPIE else {"callback": note_first_draw}
     start = time.perf_counter()
     with _quiet_pymc():
-        trace = pm.sample(draws * thin, model=model, compute_convergence_checks=False, **options)
+        try:
+            trace = pm.sample(
+                draws * thin, model=model, compute_convergence_checks=False, **options
+            )
+        except Exception as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise RivalFailed(f"{sampler} failed with {type(error).__name__}: {cause}") from error
     end = time.perf_counter()
     sampling = trace["posterior"].attrs["sampling_time"]
     if first_draw:
@@ -100,16 +110,23 @@ def _quiet_pymc() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def run_jobs(jobs: Sequence[Job], executor: Executor | None) -> Iterator[xr.DataTree]:
-    """Yield each job's trace in order, computing it here or on the executor."""
+def run_jobs(jobs: Sequence[Job], executor: Executor | None) -> Iterator[xr.DataTree | RivalFailed]:
+    """Yield each job's outcome in order, computing it here or on the executor."""
     if executor is None:
-        return (job() for job in jobs)
+        return map(_attempt, jobs)
     # Models and steps defeat plain pickle, which is all that a process pool offers.
     return executor.map(_run_pickled, [cloudpickle.dumps(job) for job in jobs])
 
 
-def _run_pickled(job: bytes) -> xr.DataTree:
-    return cloudpickle.loads(job)()
+def _run_pickled(job: bytes) -> xr.DataTree | RivalFailed:
+    return _attempt(cloudpickle.loads(job))
+
+
+def _attempt(job: Job) -> xr.DataTree | RivalFailed:
+    try:
+        return job()
+    except RivalFailed as failure:
+        return failure
 
 
 def was_interrupted(trace: xr.DataTree, draws: int) -> bool:

@@ -1,14 +1,13 @@
 """A comparison as a section of a report."""
 
-from collections.abc import Sequence
 
 from ..reporting.document import Document
-from ..reporting.run import Run
+from ..reporting.run import Runs
 from ..reporting.text import inline
 from .race import comparison_table, plot_comparison
 
 
-def add_comparison(document: Document, runs: Sequence[Run], conditions: str = "") -> None:
+def add_comparison(document: Document, runs: Runs, conditions: str = "") -> None:
     """Add the table, its notes and its plot."""
     table = comparison_table(runs)
     settings = runs[0].settings
@@ -20,7 +19,7 @@ def add_comparison(document: Document, runs: Sequence[Run], conditions: str = ""
     )
     caption = (
         "Sampling time includes the warm-up. ESS is the smallest and R-hat the largest of any "
-        "quantity. The gap is the largest distance of an answer's mean from "
+        "quantity. The gap is the largest distance of a posterior mean from "
         + ("its exact value." if against == "exact" else f"that of {against}.")
     )
     document.show("comparison", table.drop(columns=["against", "note"]), caption)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -129,9 +130,11 @@ class ModelFile:
         functions = [self.model, self.derived, self.exact, self.caveat]
         functions += [*self.datasets.values(), *self.samplers.values(), *self.starts.values()]
         known = [*DEFAULTS, *(n for f in functions for n in parameters(f) if n not in SUPPLIED)]
+        check_effort(settings)
         start = settings["start"]
         if isinstance(start, tuple):
-            settings["chains"] = len(start)
+            settings["chains"] = chosen.get("chains", len(start))
+            settings["start"] = tuple(islice(cycle(start), settings["chains"]))
         for kind, names, options in (
             ("setting", settings, known),
             ("sampler", [settings["sampler"]], [*self.samplers, *BUILT_IN]),
@@ -141,7 +144,6 @@ class ModelFile:
             if unknown := [name for name in names if name not in options]:
                 listed = ", ".join(dict.fromkeys(options)) or "none"
                 raise ValueError(f"{self.path.name} has no {kind} {unknown[0]!r}; it has {listed}")
-        check_effort(settings)
         return settings
 
     def setup(self, **chosen: Any) -> Setup:

@@ -1,6 +1,6 @@
 """Everything that a model file asks to have run: the main run, the sweeps and the comparison."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,7 +10,7 @@ from typing import Any
 
 import xarray as xr
 
-from ..comparison.samplers import NUTS, PYMCS, rivals, run_jobs, was_interrupted
+from ..comparison.samplers import NUTS, PYMCS, RivalFailed, rivals, run_jobs, was_interrupted
 from ..reporting.run import Run, Runs
 from ..reporting.text import plain
 from .loading import ModelFile, Setup
@@ -64,7 +64,7 @@ class Study:
 
     def sample_main(self, checkpoint: Path | None = None, progressbar: bool = False) -> xr.DataTree:
         """Sample the main run. After Ctrl-C the trace holds the draws so far."""
-        saving = {"checkpoint": checkpoint} if checkpoint else {}
+        saving: Settings = {"checkpoint": checkpoint} if checkpoint else {}
         return self.setup.job(progressbar=progressbar, **saving)()
 
     def finish_main(self, trace: xr.DataTree) -> Run:
@@ -78,8 +78,9 @@ class Study:
         for name, runs in self.file.sweeps.items():
             if not any(overridden & settings.keys() for settings in runs):
                 self.announce(name)
-                made = self._run([settings | self.chosen for settings in runs])
-                self.groups[name] = Runs(made, varied(runs))
+                self.groups[name] = self._run([settings | self.chosen for settings in runs])
+                for reason in self.groups[name].failures.values():
+                    raise RivalFailed(reason)
 
     def run_comparison(self, capped: bool = True) -> Runs:
         """Run the file's samplers, or the chosen one, and the built-in ones, each on one core.
@@ -101,9 +102,9 @@ class Study:
             for name in dict.fromkeys([*ours, *built_in])
         ]
         self.announce(COMPARISON)
-        made = self._run(runs, cores=1)
-        self.groups[COMPARISON] = Runs(made, ["sampler"])
-        return self.groups[COMPARISON]
+        compared = self.groups[COMPARISON] = self._run(runs, cores=1)
+        compared.varied = ["sampler"]
+        return compared
 
     @property
     def conditions(self) -> str:
@@ -112,7 +113,7 @@ class Study:
         listed = ", ".join(f"{n} = {plain(self.file.comparison[n])}" for n in sorted(changed))
         return f"The comparison uses {listed}." if listed else ""
 
-    def _run(self, runs: Iterable[Settings], **options: Any) -> list[Run]:
+    def _run(self, runs: list[Settings], **options: Any) -> Runs:
         """Make each run, unless the same one has been made already."""
         wanted = [self.file.resolve(settings) for settings in runs]
         names = [_identity(settings | options) for settings in wanted]
@@ -122,11 +123,15 @@ class Study:
             if name not in self._made
         }
         jobs = [setup.job(name, **options) for name, setup in new.items()]
+        failures = {}
         for (name, setup), trace in zip(new.items(), run_jobs(jobs, self.executor), strict=True):
-            if was_interrupted(trace, setup.settings["draws"]):
+            if isinstance(trace, RivalFailed):
+                failures[setup.settings["sampler"]] = str(trace)
+            elif was_interrupted(trace, setup.settings["draws"]):
                 raise KeyboardInterrupt
-            self._made[name] = setup.finish(trace)
-        return [self._made[name] for name in names]
+            else:
+                self._made[name] = setup.finish(trace)
+        return Runs((self._made[n] for n in names if n in self._made), varied(runs), failures)
 
 
 def _identity(settings: Settings) -> str:

@@ -29,7 +29,14 @@ def traces(run: Run, elements: Sequence[Element]) -> Figure:
     visuals = {"trace": {"linewidth": 0.6}, "xlabel": False, "divergence": False}
     figure, grid = _plot(az.plot_trace, run, elements, histories, visuals=visuals)
     for axes, history in zip(grid, histories, strict=True):
-        shade_warmup(axes, history)
+        shade_warmup(axes, run, history)
+        # A wild start must not flatten the draws that count.
+        kept = history.sel(draw=slice(run.warmup.sizes.get("draw", 0), None))
+        if kept.size and (reach := 2 * float(kept.max() - kept.min())) > 0:
+            bottom, top = axes.get_ylim()
+            axes.set_ylim(
+                max(bottom, float(kept.min()) - reach), min(top, float(kept.max()) + reach)
+            )
     return finish(figure, "draw")
 
 
@@ -54,10 +61,9 @@ def posteriors(run: Run, elements: Sequence[Element]) -> Figure:
 def autocorrelations(run: Run, elements: Sequence[Element]) -> Figure:
     """Plot each chain's autocorrelation."""
     draws = [element.select(run.posterior) for element in elements]
+    hidden = {"xlabel": False, "credible_interval": False}  # ArviZ sizes its band by the lags shown
     lags = min(100, run.posterior.sizes["draw"] - 1)
-    figure, _ = _plot(
-        az.plot_autocorr, run, elements, draws, max_lag=lags, visuals={"xlabel": False}
-    )
+    figure, _ = _plot(az.plot_autocorr, run, elements, draws, max_lag=lags, visuals=hidden)
     return finish(figure, "lag", "autocorrelation")
 
 
@@ -77,11 +83,10 @@ def thinned(draws: xr.DataArray) -> xr.DataArray:
     return draws.isel(draw=slice(None, None, ceil(draws.sizes["draw"] / MOST_POINTS)))
 
 
-def shade_warmup(axes: Axes, history: xr.DataArray) -> None:
-    """Grey the draws numbered below zero."""
-    if (first := int(history["draw"][0])) < 0:
-        end = min(0, int(history["draw"][-1]))
-        axes.axvspan(first, end, color="0.88", zorder=0, label="warm-up, discarded")
+def shade_warmup(axes: Axes, run: Run, history: xr.DataArray) -> None:
+    """Grey the part of a plotted history that is warm-up."""
+    if end := min(run.warmup.sizes.get("draw", 0), int(history["draw"][-1])):
+        axes.axvspan(0, end, color="0.92", zorder=0, label="warm-up, discarded")
 
 
 def bin_edges(draws: np.ndarray) -> np.ndarray:

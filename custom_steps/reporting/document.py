@@ -133,4 +133,6 @@ def _parser() -> MarkdownIt:
 
 
 def _mathml(latex: str, options: dict[str, Any]) -> str:
-    return convert(latex, display="block" if options["display_mode"] else "inline")
+    mathml = convert(latex, display="block" if options["display_mode"] else "inline")
+    # The converter sets \sim as a letter, with no space around it.
+    return mathml.replace("<mi>&#x0007E;</mi>", "<mo>&#x0223C;</mo>")

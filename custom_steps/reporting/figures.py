@@ -8,12 +8,15 @@ from math import ceil
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 from PIL import Image
+
+from .text import plain
 
 WIDTH = 9.0  # inches; at 100 dots an inch this fills the page's column
 EXACT = "black"
 COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#777777"]
-PALETTE_SIZE = 64  # a palette makes the file a third of the size
+PALETTE_SIZE = 128  # a palette makes the file a third of the size
 
 
 def style() -> AbstractContextManager[None]:
@@ -52,6 +55,8 @@ def panels(
 
 def finish(figure: Figure, x: str = "", y: str = "") -> Figure:
     """Label the axes once for the whole grid, and gather one legend above it."""
+    for axes in figure.axes:
+        plain_log_ticks(axes)
     if len(figure.axes) == 1:
         figure.axes[0].set(xlabel=x, ylabel=y)
     else:
@@ -64,8 +69,19 @@ def finish(figure: Figure, x: str = "", y: str = "") -> Figure:
     }
     if entries:
         columns = max(1, int(figure.get_figwidth() * 12) // (max(map(len, entries)) + 7))
+        figure.set_figheight(figure.get_figheight() + 0.2 * ceil(len(entries) / columns))
         figure.legend(entries.values(), entries.keys(), loc="outside upper center", ncols=columns)
     return figure
+
+
+def plain_log_ticks(axes: Axes) -> None:
+    """Label logarithmic axes with plain numbers, since `style` turns Matplotlib's maths off."""
+    for axis in (axes.xaxis, axes.yaxis):
+        if axis.get_scale() == "log":
+            low, high = sorted(axis.get_view_interval())
+            axis.set_major_locator(LogLocator(subs=(1,) if high > 100 * low else (1, 2, 5)))
+            axis.set_major_formatter(lambda value, _: plain(value))
+            axis.set_minor_formatter(NullFormatter())
 
 
 def to_png(figure: Figure) -> bytes:

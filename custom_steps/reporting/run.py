@@ -155,15 +155,19 @@ class Run:
         columns = {"mean": draws.mean(SAMPLE), "sd": draws.std(SAMPLE)}
         return xr.Dataset(columns | {"lower": lower, "upper": upper}).to_dataframe().reset_index()
 
+    @cached_property
+    def warmup(self) -> xr.Dataset:
+        """The stored warm-up draws, if there are any."""
+        group = self.trace.children.get("warmup_posterior")
+        return xr.Dataset() if group is None else group.to_dataset()
+
     def history(self, element: Element) -> xr.DataArray:
-        """Return a scalar's draws after any stored warm-up, whose draws are numbered below 0."""
-        kept = element.select(self.posterior).astype(float).reset_coords(drop=True)
-        parts = [kept.to_numpy()]
-        if element.name in (warmup := self.trace.children.get("warmup_posterior", ())):
-            parts.insert(0, element.select(warmup.to_dataset()).to_numpy())  # type: ignore[union-attr]
-        values = np.concatenate(parts, axis=1)
-        draws = np.arange(kept.shape[1] - values.shape[1], kept.shape[1])
-        return xr.DataArray(values, dims=SAMPLE, coords={"chain": kept["chain"], "draw": draws})
+        """Return a scalar's warm-up and draws, numbered from the start of the stored warm-up."""
+        groups = [group for group in (self.warmup, self.posterior) if element.name in group]
+        values = np.hstack([element.select(group).to_numpy() for group in groups], dtype=float)
+        end = self.warmup.sizes.get("draw", 0) + self.posterior.sizes["draw"]
+        coords = {"chain": self.posterior["chain"], "draw": range(end - values.shape[1], end)}
+        return xr.DataArray(values, dims=SAMPLE, coords=coords)
 
     @cached_property
     def listed(self) -> list[Element]:
@@ -243,11 +247,19 @@ class Run:
 
 
 class Runs(list[Run]):
-    """The runs of a sweep, with the names of the settings that tell them apart."""
+    """The runs of a sweep, with the names of the settings that tell them apart.
 
-    def __init__(self, runs: Iterable[Run], varied: Sequence[str] = ()) -> None:
+    In a comparison, `failures` says why each of PyMC's samplers that has no run could not make one.
+    """
+
+    def __init__(
+        self,
+        runs: Iterable[Run],
+        varied: Sequence[str] = (),
+        failures: Mapping[str, str] | None = None,
+    ) -> None:
         super().__init__(runs)
-        self.varied = list(varied)
+        self.varied, self.failures = list(varied), dict(failures or {})
 
     def where(self, **settings: Any) -> "Runs":
         """Keep the runs made with these settings."""
@@ -316,7 +328,7 @@ class Runs(list[Run]):
         elif bad:
             checks = f"{len(good)} of the {len(self)} runs passed the convergence checks."
         else:
-            checks = f"All {len(self)} runs passed the convergence checks."
+            checks = "Every run passed the convergence checks."
         errors = np.concatenate([run.summary()["error"] for run in good])
         return f"{checks} {describe_errors(errors, 'Among those, the' if bad else 'The')}".strip()
 

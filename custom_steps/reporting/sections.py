@@ -104,10 +104,9 @@ def add_diagnostics(document: Document, run: Run) -> None:
         if len(plotted) < total:
             document.add(
                 f"The plots show {len(plotted)} of the {total:,} stored quantities: the leading "
-                "answers and the slowest to mix. Constants are left out."
+                "answers and the slowest to mix, among those with a posterior spread."
             )
-        warm = "warmup_posterior" in run.trace.children
-        burn_in = "The burn-in is shaded." if warm else "The warm-up was not stored."
+        burn_in = "The burn-in is shaded." if run.warmup else "The warm-up was not stored."
         plots = [
             (chain_plots.traces, f"Traces, a colour for each chain. {burn_in}"),
             (chain_plots.posteriors, "Marginal posteriors, over the central 99.8% of the draws."),

@@ -11,7 +11,6 @@ HEADINGS = {
     "upper": "97.5%",
     "mcse": "MCSE",
     "ess": "ESS",
-    "ess_tail": "tail ESS",
     "rhat": "R-hat",
     "error": "error / MCSE",
     "mc_variance": "variance of the mean",
@@ -28,11 +27,11 @@ FORMATS = {
     "error": "+z.1f",
     "disagreement": ".1f",
     "ess": ",.0f",
-    "ess_tail": ",.0f",
     "mcse": ".2g",
     "mc_variance": ".2g",
     "compile_seconds": ".1f",
     "sampling_seconds": ".3g",
+    "ess_per_second": ".3g",
 }
 MISSING = "\N{EN DASH}"
 

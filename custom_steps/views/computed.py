@@ -102,7 +102,7 @@ def chart(
     def draw(frame: pd.DataFrame) -> Figure:
         parts = dict(list(frame.groupby(panels, sort=False))) if panels else {None: frame}
         titles = [_name(panels, key) for key in parts]
-        figure, grid = figures.panels(titles, columns, share=True)
+        figure, grid = figures.panels(titles, columns, 0.7 if len(parts) < 10 else 1.0, share=True)
         for axes, part in zip(grid, parts.values(), strict=True):
             paint(axes, part, list(frame[by].unique()) if by else [None])
         return figures.finish(figure, x, ylabel or ", ".join(column for _, column in marks))

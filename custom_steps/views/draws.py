@@ -1,7 +1,7 @@
 """Figures of the draws themselves, with a panel for each run."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -29,7 +29,7 @@ def traces(
         history = thinned(run.history(run.element(label))[:, :first])
         for chain, name in zip(history, run.chain_labels, strict=True):
             axes.plot(chain["draw"], chain, linewidth=0.7, label=name)
-        shade_warmup(axes, history)
+        shade_warmup(axes, run, history)
 
     return _each_run(of, paint, "draw", label, caption, columns, aspect=0.55)
 
@@ -107,9 +107,14 @@ def pair(
         read = run.history if kind == "path" else lambda element: element.select(run.posterior)
         xs, ys = (read(run.element(label)).to_numpy()[:, :first] for label in (x, y))
         if kind == "hexbin":
-            cells = axes.hexbin(
-                *(xs.ravel(), ys.ravel()), gridsize=45, mincnt=1, xscale=scale, yscale=scale
-            )
+            extent = tuple(np.log10(limits)) if limits and log else limits
+            grid: dict[str, Any] = {
+                "gridsize": 45,
+                "extent": extent,
+                "xscale": scale,
+                "yscale": scale,
+            }
+            cells = axes.hexbin(xs.ravel(), ys.ravel(), mincnt=1, **grid)
             axes.figure.colorbar(cells, label="draws")
         elif kind == "path":
             for across, up, name in zip(xs, ys, run.chain_labels, strict=True):

@@ -28,7 +28,7 @@ def mixing(*labels: str, of: Source = MAIN, caption: str = "") -> View:
     def row(run: Run) -> pd.DataFrame:
         cells = {
             "acceptance": ", ".join(f"{rate:.2f}" for rate in run.acceptance) or None,
-            "burn_in": run.burn_in if "warmup_posterior" in run.trace.children else None,
+            "burn_in": run.burn_in if run.warmup and not run.diagnosis.failures else None,
             "ess": run.ess,
             "rhat": run.rhat,
             **{f"mean of {label}": run[label].mean for label in labels},
