@@ -14,6 +14,7 @@ from .reporting.exact import Marginal as Marginal
 from .reporting.exact import correlation as correlation
 from .reporting.graph import dependencies as dependencies
 from .reporting.sections import report as report
+from .runner.archives import open_checkpoint as open_checkpoint
 from .runner.sampling import sample as sample
 from .steps.flips import SiteFlip as SiteFlip
 from .steps.flips import SwendsenWang as SwendsenWang
@@ -29,3 +30,4 @@ from .tables import DataWarning as DataWarning
 from .tables import check_aligned as check_aligned
 from .tables import read_matrix as read_matrix
 from .tables import read_table as read_table
+from .steps.network import ForwardBackward as ForwardBackward

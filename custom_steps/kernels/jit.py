@@ -1,7 +1,7 @@
 """Compile with Numba through a disk cache that cannot give a wrong result.
 
 Each entry is one file, written atomically and led by its own checksum. An entry that is damaged,
-missing or unwritable only costs a compilation. All use of Numba's internals is here and in `frames`.
+missing or unwritable only costs a compilation. Numba's internals stay here and in `frames`.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 ROUTINE_SIGNATURE = numba.float64(numba.types.CPointer(numba.int64), numba.int64, numba.float64)
 
-# Sums may be reordered, which lets them use vector instructions. NaN and infinity keep their meaning.
+# Sums may be reordered, to use vector instructions. NaN and infinity keep their meaning.
 REORDER = {"reassoc", "contract", "nsz", "arcp"}
 
 _OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "_nrt": False}
@@ -36,12 +36,16 @@ def cache_folder() -> Path:
 
 
 @cache
+def kernel_sources() -> list[str]:
+    return [path.read_text("utf-8") for path in sorted(Path(__file__).parent.glob("*.py"))]
+
+
+@cache
 def _toolchain() -> bytes:
     """All that compiled code depends on besides its own source."""
-    kernels = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
     machine = registry.cpu_target.target_context.codegen().magic_tuple()
     return hashlib.sha256(
-        repr((kernels, machine, numba.__version__, sys.version)).encode()
+        repr((kernel_sources(), machine, numba.__version__, sys.version)).encode()
     ).digest()
 
 

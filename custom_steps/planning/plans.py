@@ -11,7 +11,7 @@ from pymc.step_methods import BlockedStep, CompoundStep
 
 from custom_steps.planning.planner import choose_steps
 from custom_steps.steps.base import Step, as_list
-from custom_steps.steps.foreign import ForeignStep
+from custom_steps.steps.foreign import ForeignStep, WholeModel
 from custom_steps.structure.model import structure_of
 
 
@@ -59,9 +59,14 @@ def plan(model: pm.Model | None = None, step: Any = None) -> Plan:
     model = pm.modelcontext(model).root
     if not model.free_RVs:
         raise ValueError("the model has no free variables to sample")
-    given = list(_flattened([] if step is None else as_list(step), model))
+    steps = [] if step is None else as_list(step)
+    try:
+        structure = structure_of(model)
+    except NotImplementedError as reason:
+        methods = [m for s in steps for m in (s.methods if isinstance(s, WholeModel) else [s])]
+        return Plan([WholeModel(model, methods, str(reason))])
+    given = list(_flattened(steps, model))
     covered = tuple(sorted({name for step in given for name in step.names}))
-    structure = structure_of(model)
     chosen = structure.remember(("plan", covered), lambda: choose_steps(structure, covered))
     return Plan([*given, *chosen])
 

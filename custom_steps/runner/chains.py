@@ -1,161 +1,158 @@
-"""A plan compiled into one loop, and the chains that run it."""
+"""One chain of the compiled loop, and the legs in which its work is handed over."""
 
 from __future__ import annotations
 
-import math
+import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from custom_steps.compiler.code import Code
-from custom_steps.compiler.routines import STATUS, Buffer, Memory, Routine
+from custom_steps.compiler.routines import STATUS, Buffer, Memory
 from custom_steps.compiler.source import ELEMENT, VALUE
 from custom_steps.kernels import loop
-from custom_steps.steps.base import Step
-from custom_steps.structure.model import Structure
+from custom_steps.runner import states
+from custom_steps.runner.sampler import Sampler, Schedule
 from custom_steps.structure.starts import State
-from custom_steps.symbolic.expressions import Array, Flat
+from custom_steps.symbolic.expressions import Array
+
+STRETCH_SECONDS = 0.1
+LEG_BYTES = 2**24
 
 
 @dataclass(frozen=True)
-class Schedule:
-    """`tune` counts sweeps and `draws` counts stored draws, each `thin` sweeps after the last."""
+class Snapshot:
+    """All that a chain needs in order to carry on, in any process."""
 
-    draws: int
-    tune: int
-    thin: int
-    keep_warmup: bool
+    sweeps: int
+    cpu_time: float
+    arrays: list[Array]
+    objects: str  # JSON: the generator's state, and those of PyMC's steps.
+
+
+@dataclass(frozen=True)
+class Position:
+    """Where a chain stands: at its start, or at a snapshot."""
+
+    seed: np.random.SeedSequence
+    at: State | Snapshot
 
     @property
     def sweeps(self) -> int:
-        return self.tune + self.draws * self.thin
+        return self.at.sweeps if isinstance(self.at, Snapshot) else 0
 
     @property
-    def warmup_rows(self) -> int:
-        return self.tune // self.thin if self.keep_warmup else 0
-
-    @property
-    def rows(self) -> int:
-        return self.warmup_rows + self.draws
-
-    @property
-    def unrecorded_sweeps(self) -> int:
-        return self.sweeps - self.rows * self.thin
-
-    def rows_after(self, sweeps: int) -> int:
-        return max(sweeps - self.unrecorded_sweeps, 0) // self.thin
+    def cpu_time(self) -> float:
+        return self.at.cpu_time if isinstance(self.at, Snapshot) else 0.0
 
 
 @dataclass(frozen=True)
-class Output:
-    """One array of the trace."""
+class Leg:
+    """Some consecutive draws of each output, and the state after them."""
 
-    group: str
-    name: str
-    shape: tuple[int, ...]
-    dtype: Any
-    storage: Buffer  # Stands for the rows that a chain writes to.
-
-
-class Sampler:
-    """The routines of a plan's steps, and the one that records a draw."""
-
-    def __init__(
-        self, structure: Structure, steps: Sequence[Step], var_names: Sequence[str]
-    ) -> None:
-        self.structure, self.steps = structure, list(steps)
-        self.routines = [step.routine(structure)[0] for step in steps]
-        self.outputs: list[Output] = []
-        code = Code()
-        for name in var_names:
-            self._record_values(code, name, structure.named(name).flat)
-        for step in steps:
-            self._record_statistics(code, step)
-        self.record: Routine = code.routine()
-
-    def _record_values(self, code: Code, name: str, flat: Flat) -> None:
-        is_real = np.dtype(self.structure.graphs.model[name].dtype).kind == "f"
-        storage = self._output("posterior", name, flat.shape, np.float64 if is_real else np.int64)
-        code.fill(storage, flat, f"{ELEMENT} * {code.count(flat.axis.size)}")
-
-    def _record_statistics(self, code: Code, step: Step) -> None:
-        report = step.routine(self.structure)[1]
-        for slot, (name, dtype) in enumerate(step.statistic_types.items()):
-            taken = sum(
-                output.name.partition("#")[0] == name
-                for output in self.outputs
-                if output.group != "posterior"
-            )
-            storage = self._output(
-                "sample_stats", f"{name}#{taken + 1}" if taken else name, (), dtype
-            )
-            code.store(storage, ELEMENT, f"{code.pointer(report)}[{slot}]")
-
-    def _output(self, group: str, name: str, shape: tuple[int, ...], dtype: Any) -> Buffer:
-        storage = Buffer(0, np.int8 if np.dtype(dtype).kind == "b" else dtype)
-        self.outputs.append(Output(group, name, shape, np.dtype(dtype), storage))
-        return storage
-
-    @property
-    def bytes_per_draw(self) -> int:
-        return sum(math.prod(output.shape) * output.dtype.itemsize for output in self.outputs)
+    first_row: int
+    rows: list[Array]
+    end: Snapshot
 
 
 class Chain:
-    """One chain. It writes its draws to `rows`, which has an array for each output."""
+    """Writes its next draws to `rows`, which has an array for each output.
+
+    Without `rows` it has a small window of its own, which `hand_over` empties.
+    """
 
     def __init__(
         self,
         sampler: Sampler,
         schedule: Schedule,
-        seed: Any,
-        start: State,
-        rows: Mapping[Output, Array],
+        position: Position,
+        rows: Sequence[Array] | None = None,
     ) -> None:
         self.sampler, self.schedule = sampler, schedule
-        self.sweeps = 0
-        self.cpu_time = 0.0
-        self.memory = memory = Memory(seed, schedule.tune, schedule.draws * schedule.thin)
-        for name, variable in sampler.structure.variables.items():
-            memory[variable][:] = start[name].ravel()
-        for output, array in rows.items():
+        self.sweeps, self.cpu_time = position.sweeps, position.cpu_time
+        window = min(max(1, LEG_BYTES // max(1, sampler.bytes_per_draw)), schedule.rows)
+        self._rows = sampler.empty_rows(window) if rows is None else rows
+        self._first_row = schedule.rows_after(self.sweeps)
+        self._stretch = 1
+        # Spawning changes a seed, and a position may be used more than once.
+        seed = np.random.SeedSequence(**position.seed.state)
+        self.memory = Memory(seed, schedule.tune, schedule.draws * schedule.thin)
+        self._link()
+        if isinstance(position.at, Snapshot):
+            self._restore(position.at)
+        else:
+            for name, variable in sampler.structure.variables.items():
+                self.memory[variable][:] = position.at[name].ravel()
+
+    def _link(self) -> None:
+        sampler, memory = self.sampler, self.memory
+        for variable in sampler.structure.variables.values():
+            memory[variable]
+        handles = np.array([memory.link(routine).handle for routine in sampler.routines], np.int64)
+        self._state = list(memory.arrays.values())
+        for output, array in zip(sampler.outputs, self._rows, strict=True):
             memory.arrays[output.storage] = array
-        # The sweeps until the next record, and that record's row.
-        self.clock = Buffer(2, np.int64, initial=[schedule.unrecorded_sweeps + schedule.thin, 0])
-        handles = np.array(
-            [memory.link(routine).handle for routine in sampler.routines], dtype=np.int64
-        )
+        wait = self.schedule.sweeps_until(self._first_row + 1) - self.sweeps
+        clock = Buffer(2, np.int64, initial=[wait, 0])
         code = Code()
-        run = code.invocation(
-            loop.advance,
-            STATUS,
-            handles,
-            sampler.record,
-            self.clock,
-            ELEMENT,
-            f"int64({VALUE})",
-            schedule.thin,
-        )
-        self._advance = memory.link(code.routine(run))
+        settings = ELEMENT, f"int64({VALUE})", self.schedule.thin
+        run = code.invocation(loop.advance, STATUS, handles, sampler.record, clock, *settings)
+        self._advance, self._clock = memory.link(code.routine(run)), memory[clock]
 
     @property
     def finished(self) -> bool:
         return self.sweeps >= self.schedule.sweeps
 
-    def advance(self, sweeps: int) -> None:
-        """Run up to so many sweeps, stopping where tuning ends."""
+    @property
+    def room(self) -> int:
+        """The sweeps that can be made before the rows are full or the chain is finished."""
+        full = self.schedule.sweeps_until(self._first_row + len(self._rows[0]))
+        return min(full, self.schedule.sweeps) - self.sweeps
+
+    def run_stretch(self) -> None:
+        """Run for a moment. Where a stretch ends has no effect on the draws."""
         tuning = self.sweeps < self.schedule.tune
-        sweeps = min(sweeps, (self.schedule.tune if tuning else self.schedule.sweeps) - self.sweeps)
-        started = time.thread_time()
+        sweeps = min(self._stretch, self.room)
+        if tuning:
+            sweeps = min(sweeps, self.schedule.tune - self.sweeps)
+        started, cpu_started = time.perf_counter(), time.thread_time()
         failed = int(self._advance(sweeps, tuning))
-        self.cpu_time += time.thread_time() - started
+        self.cpu_time += time.thread_time() - cpu_started
         if failed >= 0:
-            activities = [
-                *(step.activity for step in self.sampler.steps),
-                "computing the Deterministics",
-            ]
-            self.memory.raise_fault(activities[failed])
+            activities = [step.activity for step in self.sampler.steps]
+            self.memory.raise_fault([*activities, "computing the Deterministics"][failed])
         self.sweeps += sweeps
+        rate = sweeps / (time.perf_counter() - started + 1e-9)
+        self._stretch = max(1, int(min(rate * STRETCH_SECONDS, 8 * self._stretch)))
+
+    def hand_over(self, resumable: bool = True) -> Leg:
+        """The draws since the last call. They are overwritten once the chain runs again."""
+        end = self._snapshot() if resumable else Snapshot(self.sweeps, self.cpu_time, [], "")
+        leg = Leg(self._first_row, [x[: self._clock[1]] for x in self._rows], end)
+        self._first_row += int(self._clock[1])
+        self._clock[1] = 0
+        return leg
+
+    def _snapshot(self) -> Snapshot:
+        objects = [
+            states.of_generator(self.memory.generator),
+            *(states.encode(holder.sampling_state) for holder in self.memory.stateful),
+        ]
+        arrays = [array.copy() for array in self._state]
+        return Snapshot(self.sweeps, self.cpu_time, arrays, json.dumps(objects))
+
+    def _restore(self, snapshot: Snapshot) -> None:
+        if [(x.size, x.dtype) for x in snapshot.arrays] != [(x.size, x.dtype) for x in self._state]:
+            raise ValueError("the saved state of a chain does not fit these steps")
+        for array, saved in zip(self._state, snapshot.arrays, strict=True):
+            array[:] = saved
+        generator, *others = json.loads(snapshot.objects)
+        states.restore_generator(self.memory.generator, generator)
+        for holder, saved_state in zip(self.memory.stateful, others, strict=True):
+            holder.sampling_state = states.decode(saved_state, holder.sampling_state)
+
+    def close(self) -> None:
+        while self.memory.stateful:
+            self.memory.stateful.pop().release()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich.console import Console
@@ -10,12 +10,12 @@ from rich.progress import MofNCompleteColumn, Progress
 
 
 @contextmanager
-def progress_bar(shown: bool, total: int, done: Callable[[], int]) -> Iterator[Callable[[], None]]:
-    """Yields a function that brings the bar up to date with the sweeps `done`."""
+def progress_bar(shown: bool, total: int) -> Iterator[Callable[[Sequence[int]], None]]:
+    """Yields a function that brings the bar up to date with each chain's sweeps."""
     if not shown:
-        yield lambda: None
+        yield lambda _: None
         return
     columns = *Progress.get_default_columns(), MofNCompleteColumn(), "sweeps"
     with Progress(*columns, console=Console(stderr=True), auto_refresh=False) as bar:
         task = bar.add_task("Sampling", total=total)
-        yield lambda: bar.update(task, completed=done(), refresh=True)
+        yield lambda sweeps: bar.update(task, completed=min(sum(sweeps), total), refresh=True)

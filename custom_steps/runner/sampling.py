@@ -2,28 +2,35 @@
 
 from __future__ import annotations
 
-import json
-import numbers
 import os
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pymc as pm
 import xarray as xr
 
-from custom_steps.diagnostics import warn_about_convergence
+from custom_steps.diagnostics import WARNING_DRAWS, warn_about_convergence
 from custom_steps.planning.plans import plan
-from custom_steps.runner.chains import Chain, Sampler, Schedule
+from custom_steps.runner import states
+from custom_steps.runner.delegation import sample_with_pymc
+from custom_steps.runner.executors import Remote, can_fork, forked_workers
 from custom_steps.runner.progress import progress_bar
-from custom_steps.runner.threads import run_chains
-from custom_steps.runner.traces import to_datatree
-from custom_steps.structure.model import Structure, structure_of
-from custom_steps.structure.starts import State, find_start
+from custom_steps.runner.request import Initvals, Request, count, given_starts, seeds, stored_names
+from custom_steps.runner.sampler import Sampler, Schedule
+from custom_steps.runner.stores import InMemory, Store
+from custom_steps.runner.threads import Threads
+from custom_steps.runner.traces import DRAWN, Labels, data_of, run_attrs, to_datatree
+from custom_steps.steps.foreign import NUTS, ForeignStep, WholeModel
+from custom_steps.steps.function import FunctionStep
+from custom_steps.structure.model import structure_of
 
-type Initvals = Mapping[Any, Any] | Sequence[Mapping[Any, Any] | None] | None
+SECONDS_BEFORE_FORKING = 0.5
+_DIAGNOSED_BYTES = 2**27
 
 
 def sample(
@@ -39,10 +46,15 @@ def sample(
     compute_convergence_checks: bool = True,
     model: pm.Model | None = None,
     thin: int = 1,
+    checkpoint: str | os.PathLike[str] | None = None,
+    executor: Executor | None = None,
     *,
     discard_tuned_samples: bool = True,
 ) -> xr.DataTree:
     """Sample a model's posterior in one compiled loop.
+
+    A model that the plan hands wholly to NUTS goes to `pm.sample`, and so to nutpie if that is
+    installed. With `checkpoint` or `executor`, PyMC's NUTS runs inside our loop instead.
 
     Parameters
     ----------
@@ -66,6 +78,11 @@ def sample(
         By default, the model in whose context the call is made.
     thin : int
         The sweeps for each stored draw.
+    checkpoint : path, optional
+        A folder to save the run in as it goes. The same call carries on from what is there, and
+        gives the draws of an unbroken run; a larger `draws` extends it.
+    executor : concurrent.futures.Executor, optional
+        Runs the chains instead of our threads. The draws are the same.
     discard_tuned_samples : bool
         If False, the tuning draws are stored too, as `warmup_posterior`.
 
@@ -77,98 +94,130 @@ def sample(
     """
     started = time.perf_counter()
     model = pm.modelcontext(model).root
-    cores = _count("cores", min(4, os.cpu_count() or 1) if cores is None else cores)
-    chains = _count("chains", max(2, cores) if chains is None else chains)
-    schedule = Schedule(
-        _count("draws", draws),
-        _count("tune", tune, 0),
-        _count("thin", thin),
-        not discard_tuned_samples,
+    cores = count("cores", min(4, os.cpu_count() or 1) if cores is None else cores)
+    chains = count("chains", max(2, cores) if chains is None else chains)
+    lengths = count("draws", draws), count("tune", tune, 0), count("thin", thin)
+    if not isinstance(executor, Executor | None):
+        raise TypeError(
+            "executor must be a concurrent.futures.Executor, such as a Dask client's get_executor()"
+        )
+    request = Request(
+        model=model,
+        schedule=Schedule(*lengths, keep_warmup=not discard_tuned_samples),
+        chains=chains,
+        cores=min(cores, chains),
+        random_seed=random_seed,
+        seeds=seeds(random_seed, chains),
+        initvals=given_starts(model, initvals, chains),
+        var_names=stored_names(model, var_names),
+        progressbar=bool(progressbar),
+        plan=plan(model, step),
     )
-    steps, structure = plan(model, step), structure_of(model)
-    sampler = Sampler(structure, steps, _stored_names(model, var_names))
-    arrays = {o: np.empty((chains, schedule.rows, *o.shape), o.dtype) for o in sampler.outputs}
-    running = []
-    for i, (seed, given) in enumerate(
-        zip(_seeds(random_seed, chains), _given_starts(structure, initvals, chains), strict=True)
-    ):
-        for_start, for_steps = seed.spawn(2)
-        start = find_start(structure, np.random.default_rng(for_start), given)
-        running.append(
-            Chain(sampler, schedule, for_steps, start, {o: x[i] for o, x in arrays.items()})
-        )
+    if checkpoint is not None or executor is not None:
+        if obstacle := _why_not_in_legs(request):
+            raise ValueError(f"this run can have no checkpoint or executor: {obstacle}")
+        trace, seconds = _sample_in_our_loop(request, checkpoint, executor)
+    elif len(request.plan) == 1 and isinstance(request.plan[0], NUTS | WholeModel):
+        trace = sample_with_pymc(request)
+        seconds = trace["posterior"].attrs["sampling_time"]
+    else:
+        trace, seconds = _sample_in_our_loop(request, None, None)
 
-    ready = time.perf_counter()
-    with progress_bar(
-        progressbar, chains * schedule.sweeps, lambda: sum(c.sweeps for c in running)
-    ) as show:
-        finished = run_chains(running, min(cores, chains), show)
-    attrs = {
-        "compile_time": ready - started,
-        "sampling_time": time.perf_counter() - ready,
-        "cpu_time": sum(chain.cpu_time for chain in running),
-        "tuning_steps": tune,
-        "thin": thin,
-        "plan": json.dumps(steps.rows()),
-    }
-    rows = schedule.rows_after(min(chain.sweeps for chain in running))
-    if not finished:
-        if rows <= schedule.warmup_rows:
-            raise KeyboardInterrupt
-        warnings.warn(
-            f"interrupted after {rows - schedule.warmup_rows} draws of each chain", stacklevel=2
-        )
-    trace = to_datatree(model, arrays, schedule.warmup_rows, rows, attrs)
-    if compute_convergence_checks and finished:
-        warn_about_convergence(trace)
+    for group in DRAWN:
+        trace[group].attrs["compile_time"] = time.perf_counter() - started - seconds
+    if not (made := trace["posterior"].sizes["draw"]):
+        raise KeyboardInterrupt
+    if made < draws:
+        warnings.warn(f"interrupted after {made} draws of each chain", stacklevel=2)
+    elif compute_convergence_checks:
+        warn_about_convergence(trace if checkpoint is None else _excerpt(trace))
     return trace
 
 
-def _count(name: str, value: Any, least: int = 1) -> int:
-    if not isinstance(value, numbers.Integral) or value < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
-    return int(value)
+def _why_not_in_legs(request: Request) -> str:
+    for step in request.plan:
+        if isinstance(step, WholeModel):
+            return step.note
+        if isinstance(step, ForeignStep):
+            if not step.declares_state:
+                return f"{step!r} declares no sampling_state"
+            try:
+                states.encode(step.method.sampling_state)
+            except TypeError as error:
+                return f"in the state of {step!r}, {error}"
+    return ""
 
 
-def _seeds(random_seed: Any, chains: int) -> list[np.random.SeedSequence]:
-    if isinstance(random_seed, np.random.Generator):
-        random_seed = int(random_seed.integers(2**63))
-    if np.ndim(random_seed) == 0:
-        return np.random.SeedSequence(random_seed).spawn(chains)
-    if len(random_seed) != chains:
-        raise ValueError(f"random_seed has {len(random_seed)} seeds for {chains} chains")
-    return [np.random.SeedSequence(seed, spawn_key=[i]) for i, seed in enumerate(random_seed)]
+def _sample_in_our_loop(
+    request: Request, checkpoint: str | os.PathLike[str] | None, executor: Executor | None
+) -> tuple[xr.DataTree, float]:
+    """The trace, and the seconds since the first sweep."""
+    model, schedule = request.model, request.schedule
+    sampler = Sampler(structure_of(model), request.plan, request.var_names)
+    labels, data = Labels.of(model), data_of(model)
+
+    def tree(drawn: Sequence[Any], rows: int) -> xr.DataTree:
+        arrays = dict(zip(sampler.keys, drawn, strict=True)) | data
+        return to_datatree(arrays, labels, schedule.warmup_rows, rows)
+
+    # The tree is built before the first sweep, so that a clash of names costs no draws.
+    if checkpoint is not None:
+        from custom_steps.runner.checkpoints import checkpoint_in  # Zarr is slow to import.
+
+        tree(sampler.empty_rows(request.chains, 0), 0)
+        with checkpoint_in(Path(checkpoint).absolute(), request, sampler) as saved:
+            seconds = _run(request, sampler, saved, executor)
+            return saved.archive.trace(labels, schedule.draws), seconds
+
+    positions = [request.position(sampler.structure, *seed) for seed in enumerate(request.seeds)]
+    store = InMemory(sampler, schedule.rows, positions)
+    trace = tree(store.arrays, schedule.rows)
+    seconds = _run(request, sampler, store, executor)
+    if (rows := schedule.rows_after(min(p.sweeps for p in store.positions))) < schedule.rows:
+        trace = tree(store.arrays, rows)
+    cpu_time = sum(position.cpu_time for position in store.positions)
+    for group in DRAWN:
+        trace[group].attrs |= run_attrs(schedule, request.plan.rows(), seconds, cpu_time)
+    return trace, seconds
 
 
-def _stored_names(model: pm.Model, var_names: Sequence[str] | None) -> list[str]:
-    known = [variable.name for variable in (*model.free_RVs, *model.deterministics)]
-    if var_names is None:
-        return known
-    names = list(dict.fromkeys([var_names] if isinstance(var_names, str) else var_names))
-    if not names or set(names) - set(known):
-        raise ValueError(
-            f"var_names must be some of {known}, not {[n for n in names if n not in known]}"
-        )
-    return names
+def _run(request: Request, sampler: Sampler, store: Store, executor: Executor | None) -> float:
+    """Run the chains to their end, or until Ctrl-C, and return the seconds that it took."""
+    schedule, cores = request.schedule, request.cores
+    forks = executor is None and _gains_from_processes(request, sampler)
+    if executor is None:
+        threads = Threads(sampler, schedule, store, forks or not isinstance(store, InMemory))
+    store.start_clock()
+    with (
+        suppress(KeyboardInterrupt),
+        progress_bar(request.progressbar, request.chains * schedule.sweeps) as show,
+    ):
+        if executor is not None:
+            Remote(sampler, schedule, store).run(executor, show)
+        elif forks:
+            threads.run(1, show, SECONDS_BEFORE_FORKING)
+            with forked_workers(cores) as workers:
+                Remote(sampler, schedule, store).run(workers, show)
+        else:
+            threads.run(cores, show)
+    return store.seconds
 
 
-def _given_starts(structure: Structure, initvals: Initvals, chains: int) -> list[State]:
-    per_chain = (
-        [initvals] * chains if initvals is None or isinstance(initvals, Mapping) else initvals
-    )
-    if len(per_chain) != chains:
-        raise ValueError(f"initvals has {len(per_chain)} entries for {chains} chains")
+def _gains_from_processes(request: Request, sampler: Sampler) -> bool:
+    """Python code holds the GIL. A user's function stays here, where its side effects belong."""
+    is_users = any(isinstance(step, FunctionStep) for step in request.plan)
+    gains = request.cores > 1 and sampler.calls_python and not is_users
+    return gains and can_fork() and not _why_not_in_legs(request)
 
-    def shaped(key: Any, value: Any) -> tuple[str, np.ndarray]:
-        name = getattr(key, "name", key)
-        if name not in structure.variables:
-            raise ValueError(f"initvals names {name}, which is none of {list(structure.variables)}")
-        shape = structure.variables[name].shape
-        try:
-            return name, np.broadcast_to(np.asarray(value, dtype=float), shape)
-        except ValueError:
-            raise ValueError(
-                f"the initial value of {name} must be numbers of shape {shape}"
-            ) from None
 
-    return [dict(shaped(*item) for item in (given or {}).items()) for given in per_chain]
+def _excerpt(trace: xr.DataTree) -> xr.DataTree:
+    """Evenly spaced draws and elements, few enough to judge in bounded memory."""
+    posterior = trace["posterior"].to_dataset()
+    if posterior.nbytes > _DIAGNOSED_BYTES:
+        posterior = posterior.thin(draw=posterior.sizes["draw"] // WARNING_DRAWS | 1)
+    while posterior.nbytes > _DIAGNOSED_BYTES:
+        inner = [
+            d for d, size in posterior.sizes.items() if size > 1 and d not in ("chain", "draw")
+        ]
+        posterior = posterior.thin({max(inner, key=posterior.sizes.__getitem__, default="draw"): 2})
+    return xr.DataTree.from_dict({"posterior": posterior.compute()})

@@ -11,6 +11,8 @@ import cloudpickle
 import numpy as np
 import pymc as pm
 from pymc.step_methods import BlockedStep
+from pymc.step_methods.arraystep import PopulationArrayStepShared
+from pymc.step_methods.state import DataClassState
 
 from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import Buffer, Callback, Memory
@@ -22,10 +24,32 @@ from custom_steps.structure.model import Structure
 _copying = threading.Lock()
 
 
+class Loan:
+    """One chain's copy of a step. Copies are slow to make, so a finished chain hands its own on."""
+
+    def __init__(self, method: BlockedStep, spares: list[BlockedStep]) -> None:
+        self._method, self._spares = method, spares
+
+    @property
+    def sampling_state(self) -> DataClassState:
+        if adaptation := getattr(self._method, "step_adapt", None):
+            adaptation._tuned_stats.clear()  # It grows with every draw, and only feeds a warning.
+        return self._method.sampling_state
+
+    @sampling_state.setter
+    def sampling_state(self, state: DataClassState) -> None:
+        self._method.sampling_state = state
+
+    def release(self) -> None:
+        self._spares.append(self._method)
+
+
 class ForeignStep(Step):
     """Wraps one of PyMC's steps. Each chain gets its own copy."""
 
     def __init__(self, method: BlockedStep, model: pm.Model) -> None:
+        if isinstance(method, PopulationArrayStepShared):
+            raise ValueError(f"{type(method).__name__} moves all chains together: use pm.sample")
         super().__init__(method.vars, model)
         self.method = method
 
@@ -39,22 +63,29 @@ class ForeignStep(Step):
 
     @property
     def statistic_types(self) -> dict[str, Any]:
-        # Clock readings would make one seed give different traces.
+        # Clock readings, and a count that is no part of a step's state, would make one seed give
+        # different traces.
         declared = self.method_type.stats_dtypes_shapes.items()
         return {
             name: dtype
             for name, (dtype, shape) in declared
             if shape == []
             and np.dtype(dtype).kind in "bif"
-            and "counter" not in name
-            and "time" not in name
+            and not any(word in name for word in ("counter", "time", "divergences"))
         }
 
     @property
     def statistics(self) -> list[str]:  # type: ignore[override]
         return list(self.statistic_types)
 
+    @property
+    def declares_state(self) -> bool:
+        """Whether the step declares what its state is, as all of PyMC's do."""
+        return "rng" in self.method_type._state_class.__dataclass_fields__
+
     def write(self, code: Code, structure: Structure, report: Buffer) -> None:
+        spares: list[BlockedStep] = []
+
         def bind(memory: Memory) -> Callable[[int], None]:
             views = points.point_views(structure, structure.variables, memory)
             dtypes = {value.name: value.dtype for value in self.model.value_vars}
@@ -64,9 +95,15 @@ class ForeignStep(Step):
                 self.statistics,
             )
             with _copying:
-                method = cloudpickle.loads(cloudpickle.dumps(self.method))
+                if spares and self.declares_state:
+                    method = spares.pop()
+                    method.sampling_state = self.method.sampling_state
+                else:
+                    method = cloudpickle.loads(cloudpickle.dumps(self.method))
+            if getattr(method, "tune", None) is False:  # An earlier pm.sample left it so.
+                method.tune = True
             method.setup_chain(memory.generator.spawn(1)[0], memory.tune, memory.draws)
-            memory.stateful.append(method)
+            memory.stateful.append(Loan(method, spares))
 
             def run(tuning: int) -> None:
                 if not tuning:
@@ -98,3 +135,16 @@ class NUTS(ForeignStep):
     def method(self) -> BlockedStep:  # type: ignore[override]
         with self.model:
             return pm.NUTS(self.vars)
+
+
+class WholeModel(Step):
+    """Stands for `pm.sample` in the plan of a model that we cannot read."""
+
+    kind = "pm.sample"
+
+    def __init__(self, model: pm.Model, methods: list[BlockedStep], reason: str) -> None:
+        self.model, self.methods, self.note = model, methods, reason
+        self.names, self.vars = [rv.name for rv in model.free_RVs], model.value_vars
+
+    def write(self, code: Code, structure: Structure, report: Buffer) -> None:
+        raise NotImplementedError(self.note)

@@ -1,0 +1,83 @@
+"""Models that go wholly to `pm.sample`."""
+
+from __future__ import annotations
+
+import os
+import time
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from custom_steps.runner.request import Request
+from custom_steps.runner.stores import require_memory
+from custom_steps.runner.traces import run_attrs
+from custom_steps.steps.foreign import WholeModel
+from custom_steps.structure.model import structure_of
+
+
+def sample_with_pymc(request: Request) -> xr.DataTree:
+    """Call `pm.sample`, which picks nutpie where it can, and return what our loop would."""
+    schedule, (step,) = request.schedule, request.plan
+    if not isinstance(step, WholeModel):
+        # PyMC holds every sweep, tuning included, until it has finished.
+        size = sum(x.size for x in structure_of(request.model).variables.values())
+        require_memory(8 * size * request.chains * schedule.sweeps)
+    started, own_cpu, all_cpu = time.perf_counter(), time.thread_time(), _cpu_time()
+    trace = pm.sample(
+        schedule.draws * schedule.thin,
+        tune=schedule.tune,
+        chains=request.chains,
+        cores=request.cores,
+        step=getattr(step, "methods", None) or None,
+        random_seed=request.seeds[0] if len(set(request.seeds)) == 1 else request.seeds,
+        initvals=_initvals(request.initvals),
+        var_names=request.var_names,
+        progressbar=request.progressbar,
+        quiet=not request.progressbar,
+        compute_convergence_checks=False,
+        discard_tuned_samples=not schedule.keep_warmup,
+        model=request.model,
+    )
+    seconds, own_cpu = time.perf_counter() - started, time.thread_time() - own_cpu
+    if "posterior" not in trace.children:  # Ctrl-C came during tuning.
+        raise KeyboardInterrupt
+    attrs = trace["posterior"].attrs
+    sampling = attrs["sampling_time"]
+    # This thread compiles, and it also samples unless nutpie's threads do.
+    compiling = 1.0 if attrs["inference_library"] == "nutpie" else 1 - sampling / seconds
+    cpu_time = max(_cpu_time() - all_cpu - compiling * own_cpu, 0.0)
+    ours = run_attrs(schedule, request.plan.rows(), sampling, cpu_time)
+    groups = {name: group.to_dataset() for name, group in trace.children.items()}
+    made = _draws_made(groups["posterior"], request)
+    for name, group in groups.items():
+        if "draw" in group.dims:
+            kept = group[request.var_names] if name.endswith("posterior") else group
+            is_warmup = name.startswith("warmup")
+            first = schedule.thin - 1 + is_warmup * (schedule.tune % schedule.thin)
+            kept = kept.isel(draw=slice(first, None if is_warmup else made, schedule.thin))
+            kept = kept.copy(deep=schedule.thin > 1)
+            groups[name] = kept.assign_coords(draw=np.arange(kept.sizes["draw"])).assign_attrs(ours)
+    return xr.DataTree.from_dict({name: group for name, group in groups.items() if group})
+
+
+def _draws_made(posterior: xr.Dataset, request: Request) -> int:
+    """After Ctrl-C, nutpie pads the shorter chains with NaN."""
+    drawn = [posterior[name] for name in request.var_names]
+    return max(int(x.notnull().any(x.dims[2:]).sum("draw").min()) for x in drawn)
+
+
+def _initvals(per_chain: list[dict[str, Any]]) -> Any:
+    """One dict where it serves all chains, since nutpie takes no list."""
+    first = per_chain[0]
+    alike = all(
+        given.keys() == first.keys() and all(given[name] is first[name] for name in first)
+        for given in per_chain
+    )
+    return (first or None) if alike else per_chain
+
+
+def _cpu_time() -> float:
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system

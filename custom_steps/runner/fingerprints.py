@@ -1,0 +1,131 @@
+"""Digests that are the same in every process, to tell whether a saved run is this one."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import numbers
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from types import CodeType, FunctionType
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pymc.util import RandomGeneratorState
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph import basic as graph
+from pytensor.graph.op import HasInnerGraph
+from pytensor.graph.traversal import ancestors
+from scipy import sparse
+
+from custom_steps.compiler.routines import Buffer, Routine
+from custom_steps.graphs.model_graphs import model_variables
+from custom_steps.kernels import jit
+from custom_steps.runner.sampler import Sampler
+from custom_steps.steps.base import Step
+from custom_steps.steps.foreign import NUTS, ForeignStep
+from custom_steps.symbolic.expressions import Variable
+
+_NOT_SETTINGS = {"model", "vars", "tune", "rng", "note", "conditional", "method"}
+
+
+def of_model(model: pm.Model) -> str:
+    """The model's graph, its data and its labels."""
+    variables = model_variables(model)
+    graphs = [*variables, *(model.rvs_to_values[rv] for rv in model.observed_RVs)]
+    transforms = [type(transform).__name__ for transform in model.rvs_to_transforms.values()]
+    names = [variable.name for variable in variables]
+    labels = {dim: list(map(str, values or ())) for dim, values in model.coords.items()}
+    return digest([names, list(_graph_parts(graphs)), transforms, labels])
+
+
+def of_steps(steps: Sequence[Step]) -> str:
+    """The steps and their settings."""
+
+    def settings(step: Step) -> Any:
+        given = {k: v for k, v in vars(step).items() if k[0] != "_" and k not in _NOT_SETTINGS}
+        wraps = isinstance(step, ForeignStep) and not isinstance(step, NUTS)
+        return step.kind, given, vars(step)["method"].sampling_state if wraps else None
+
+    return digest(list(map(settings, steps)))
+
+
+def of_layout(sampler: Sampler) -> str:
+    """The code that gives the arrays of a chain's state their meaning."""
+    numbers_of: dict[Any, int] = {}
+
+    def part(argument: Any) -> Any:
+        if isinstance(argument, Routine):
+            return argument.source
+        if isinstance(argument, Variable | Buffer):
+            number = numbers_of.setdefault(argument, len(numbers_of))
+            return number, argument.size, getattr(argument, "name", "")
+        # Real constants come from the data, and their last bit may depend on the machine.
+        is_index = isinstance(argument, np.ndarray | int) and np.asarray(argument).dtype.kind != "f"
+        return argument if is_index else None
+
+    return digest([jit.kernel_sources(), list(map(part, sampler.arguments()))])
+
+
+def digest(value: Any) -> str:
+    total = hashlib.sha256()
+    for part in _parts(value, ()):
+        total.update(hashlib.sha256(part.encode() if isinstance(part, str) else part).digest())
+    return total.hexdigest()
+
+
+def _parts(value: Any, within: tuple[Any, ...]) -> Iterator[Any]:
+    """What a value consists of. Of an unknown kind of object, only the kind counts."""
+    value = getattr(value, "py_func", value)
+    if isinstance(value, RandomGeneratorState) or any(value is outer for outer in within):
+        return
+    if value is None or isinstance(value, str | bytes | numbers.Number):
+        yield value if isinstance(value, bytes) else str(value)
+    elif isinstance(value, graph.Variable):
+        yield digest(list(_graph_parts([value])))
+    elif (content := _content(value)) is not None:
+        yield f"{len(content)} items"
+        for item in content:
+            yield from _parts(item, (*within, value))
+    elif hasattr(value, "__array__") and not isinstance(value, type):
+        array = np.asarray(value)
+        yield f"{array.dtype} {array.shape}"
+        yield str(array.tolist()) if array.dtype.hasobject else array.tobytes()
+    else:
+        yield type(value).__name__
+
+
+def _content(value: Any) -> Sequence[Any] | None:
+    if isinstance(value, list | tuple):
+        return value
+    if isinstance(value, Mapping):
+        return list(value.items())
+    if sparse.issparse(value):
+        return [value.shape, *sparse.find(value)]
+    if isinstance(value, CodeType):
+        return [value.co_code, value.co_names, value.co_consts]
+    if isinstance(value, FunctionType):
+        # A user's function takes its data from around it. A list there is more likely a log.
+        around = [cell.cell_contents for cell in value.__closure__ or ()]
+        around += [value.__globals__.get(name) for name in value.__code__.co_names]
+        data = [x for x in around if isinstance(x, numbers.Number) or hasattr(x, "__array__")]
+        return [value.__code__, value.__defaults__, data]
+    if dataclasses.is_dataclass(value) and type(value).__module__.startswith("pymc"):
+        return list(vars(value).values())
+    return None
+
+
+def _graph_parts(outputs: Sequence[graph.Variable]) -> Iterator[Any]:
+    place = {variable: i for i, variable in enumerate(ancestors(outputs))}
+    yield [place[output] for output in outputs]
+    for variable in place:
+        if node := variable.owner:
+            name = re.sub("0x[0-9a-f]+", "", str(node.op))
+            yield name, variable.index, [place[x] for x in node.inputs]
+            if isinstance(node.op, HasInnerGraph):
+                yield from _graph_parts(node.op.inner_outputs)
+        elif isinstance(variable, SharedVariable):
+            yield variable.get_value(borrow=True)
+        else:
+            yield getattr(variable, "data", None)

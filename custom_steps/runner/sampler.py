@@ -1,0 +1,131 @@
+"""A plan as routines, and what they record when."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from custom_steps.compiler.code import Code
+from custom_steps.compiler.routines import Argument, Buffer, Callback, Routine
+from custom_steps.compiler.source import ELEMENT
+from custom_steps.steps.base import Step
+from custom_steps.structure.model import Structure
+from custom_steps.symbolic.expressions import Array, Flat
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """`tune` counts sweeps and `draws` counts stored draws, each `thin` sweeps after the last."""
+
+    draws: int
+    tune: int
+    thin: int
+    keep_warmup: bool
+
+    @property
+    def sweeps(self) -> int:
+        return self.tune + self.draws * self.thin
+
+    @property
+    def warmup_rows(self) -> int:
+        return self.tune // self.thin if self.keep_warmup else 0
+
+    @property
+    def rows(self) -> int:
+        return self.warmup_rows + self.draws
+
+    @property
+    def unrecorded_sweeps(self) -> int:
+        return self.sweeps - self.rows * self.thin
+
+    def rows_after(self, sweeps: int) -> int:
+        return max(sweeps - self.unrecorded_sweeps, 0) // self.thin
+
+    def sweeps_until(self, rows: int) -> int:
+        return self.unrecorded_sweeps + rows * self.thin
+
+
+@dataclass(frozen=True)
+class Output:
+    """One array of the trace."""
+
+    group: str
+    name: str
+    shape: tuple[int, ...]
+    dtype: Any
+    storage: Buffer  # Stands for the rows that a chain writes to.
+
+    @property
+    def bytes_per_draw(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+class Sampler:
+    """The routines of a plan's steps, and the one that records a draw."""
+
+    def __init__(
+        self, structure: Structure, steps: Sequence[Step], var_names: Sequence[str]
+    ) -> None:
+        self.structure, self.steps, self.var_names = structure, list(steps), list(var_names)
+        self.routines = [step.routine(structure)[0] for step in steps]
+        self.outputs: list[Output] = []
+        code = Code()
+        for name in var_names:
+            self._record_values(code, name, structure.named(name).flat)
+        for step in steps:
+            self._record_statistics(code, step)
+        self.record: Routine = code.routine()
+
+    def _record_values(self, code: Code, name: str, flat: Flat) -> None:
+        is_real = np.dtype(self.structure.graphs.model[name].dtype).kind == "f"
+        storage = self._output("posterior", name, flat.shape, np.float64 if is_real else np.int64)
+        code.fill(storage, flat, f"{ELEMENT} * {code.count(flat.axis.size)}")
+
+    def _record_statistics(self, code: Code, step: Step) -> None:
+        report = step.routine(self.structure)[1]
+        for slot, (name, dtype) in enumerate(step.statistic_types.items()):
+            taken = sum(
+                output.name.partition("#")[0] == name
+                for output in self.outputs
+                if output.group != "posterior"
+            )
+            storage = self._output(
+                "sample_stats", f"{name}#{taken + 1}" if taken else name, (), dtype
+            )
+            code.store(storage, ELEMENT, f"{code.pointer(report)}[{slot}]")
+
+    def _output(self, group: str, name: str, shape: tuple[int, ...], dtype: Any) -> Buffer:
+        storage = Buffer(0, np.int8 if np.dtype(dtype).kind == "b" else dtype)
+        self.outputs.append(Output(group, name, shape, np.dtype(dtype), storage))
+        return storage
+
+    @property
+    def bytes_per_draw(self) -> int:
+        return sum(output.bytes_per_draw for output in self.outputs)
+
+    @property
+    def keys(self) -> list[tuple[str, str]]:
+        return [(output.group, output.name) for output in self.outputs]
+
+    @property
+    def calls_python(self) -> bool:
+        return any(isinstance(argument, Callback) for argument in self.arguments())
+
+    def arguments(self) -> Iterator[Argument]:
+        """Every routine, each followed by its arguments."""
+
+        def walk(argument: Argument) -> Iterator[Argument]:
+            yield argument
+            for inner in argument.arguments if isinstance(argument, Routine) else ():
+                yield from walk(inner)
+
+        for routine in (*self.routines, self.record):
+            yield from walk(routine)
+
+    def empty_rows(self, *leading: int) -> list[Array]:
+        """Room for draws of each output."""
+        return [np.empty((*leading, *output.shape), output.dtype) for output in self.outputs]
