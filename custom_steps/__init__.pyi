@@ -21,6 +21,7 @@ from .steps.flips import SwendsenWang as SwendsenWang
 from .steps.function import FunctionStep as FunctionStep
 from .steps.gibbs import Gibbs as Gibbs
 from .steps.hastings import MetropolisHastings as MetropolisHastings
+from .steps.network import ForwardBackward as ForwardBackward
 from .steps.slice import Slice as Slice
 from .steps.walks import LogitWalk as LogitWalk
 from .steps.walks import Multiplicative as Multiplicative
@@ -30,4 +31,3 @@ from .tables import DataWarning as DataWarning
 from .tables import check_aligned as check_aligned
 from .tables import read_matrix as read_matrix
 from .tables import read_table as read_table
-from .steps.network import ForwardBackward as ForwardBackward

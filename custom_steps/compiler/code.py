@@ -78,7 +78,7 @@ class Code(Source):
         if (position.values == sum(ramps, start=offset)).all():
             return self._linear(position.axes, strides, offset)
         table = np.ascontiguousarray(position.values, dtype=np.int32)
-        return f"{self.pointer(table)}[{self._flat_index(position.axes)}]"
+        return f"{self.pointer(table)}[{self.flat_index(position.axes)}]"
 
     def store(self, storage: Storage, index: str, text: str) -> None:
         self.line(f"{self.pointer(storage)}[{index}] = {text}")
@@ -157,9 +157,9 @@ class Code(Source):
         ]
         return " + ".join([*parts, self.argument(offset)] if offset else parts) or "0"
 
-    def _flat_index(self, axes: Sequence[Axis]) -> str:
+    def flat_index(self, axes: Sequence[Axis], offset: int = 0) -> str:
         sizes = [axis.size for axis in axes]
-        return self._linear(axes, [math.prod(sizes[d + 1 :]) for d in range(len(axes))])
+        return self._linear(axes, [math.prod(sizes[d + 1 :]) for d in range(len(axes))], offset)
 
     # Values.
 
@@ -181,7 +181,7 @@ class Code(Source):
             if not expr.axes:
                 return self.argument(float(expr.values))
             table = self.pointer(np.ascontiguousarray(expr.values))
-            return self.let(f"{table}[{self._flat_index(expr.axes)}]")
+            return self.let(f"{table}[{self.flat_index(expr.axes)}]")
         if isinstance(expr, Read):
             return self.let(f"{self._array_of(expr.source)}[{self.position(expr.position)}]")
         if (tabulated := self._tabulate(expr)) is not None:
@@ -218,11 +218,9 @@ class Code(Source):
         if 2 * size > math.prod(scope.repeats for scope in self.scopes[depth + 1 :]):
             return None
         table = Buffer(size)
-        with self._outside(depth), contextlib.ExitStack() as loops:
-            for axis in plain:
-                loops.enter_context(self.loop(axis))
-            self.store(table, self._flat_index(plain), self.value(entry))
-        return self.let(f"{self.pointer(table)}[{self._flat_index(expr.axes)}]")
+        with self._outside(depth), self.loops(plain):
+            self.store(table, self.flat_index(plain), self.value(entry))
+        return self.let(f"{self.pointer(table)}[{self.flat_index(expr.axes)}]")
 
     # Sums.
 

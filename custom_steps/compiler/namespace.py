@@ -4,7 +4,7 @@
 import math
 
 import numpy as np
-from numba import float64, int8, int32, int64, uint8, uint16, uint64
+from numba import float64, int8, int32, int64, uint8, uint16, uint32, uint64
 
 from custom_steps.kernels import (
     discrete,
@@ -14,8 +14,12 @@ from custom_steps.kernels import (
     linalg,
     loop,
     metropolis,
+    network,
+    newton,
+    polya_gamma,
     random,
     slicing,
+    sparse,
     special,
 )
 from custom_steps.kernels.frames import array, call, generator, pointer, real, select

@@ -67,7 +67,7 @@ class Callback:
 type Argument = Storage | Routine | Callback | _Generator | Array | int | float
 
 _MESSAGES = {
-    faults.NOT_A_NUMBER: "a value is NaN or infinite: check the parameters of its distribution",
+    faults.NOT_A_NUMBER: "a draw is NaN or infinite, so its distribution is invalid or improper",
     faults.OUTSIDE_SUPPORT: "a new value is one that the model does not allow",
     faults.BAD_INDEX: "an index is out of range",
     faults.NO_POSSIBLE_VALUE: "the density is zero or NaN, so the state is impossible",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -74,6 +74,13 @@ class Source:
         with self.block(f"for {index} in range({self.count(axis.size)})", writes, axis.size):
             self.bind(axis, index)
             yield index
+
+    @contextlib.contextmanager
+    def loops(self, axes: Iterable[Axis]) -> Iterator[None]:
+        with contextlib.ExitStack() as nest:
+            for axis in axes:
+                nest.enter_context(self.loop(axis))
+            yield
 
     def bind(self, axis: Axis, index: str) -> None:
         self.scopes[-1].axes[axis] = index

@@ -204,7 +204,7 @@ def _(op: CAReduce, node: Apply, inputs: list[Any]) -> Tensor | None:
 
 def _axes(axis: Sequence[int] | None, tensor: Tensor) -> list[int]:
     ndim = len(tensor.shape)
-    return list(range(ndim)) if axis is None else [dim % ndim for dim in axis]
+    return list(range(ndim)) if axis is None or not ndim else [dim % ndim for dim in axis]
 
 
 @_rule.register

@@ -12,6 +12,8 @@ from functools import cached_property
 import numpy as np
 import pymc as pm
 from pymc.distributions import transforms as tr
+from pymc.distributions.custom import CustomDistRV, CustomSymbolicDistRV
+from pymc.distributions.simulator import SimulatorRV
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.basic import conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
@@ -23,7 +25,7 @@ from pytensor.tensor.random.basic import DirichletRV
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
-from custom_steps.distributions import IsingRV
+from custom_steps.distributions import IsingRV, MarkovChainRV
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,9 @@ class ModelGraphs:
             **{rv: self.values[name] for name, rv in self.rvs.items()},
         }
         self.lattices = [name for name, rv in self.rvs.items() if isinstance(rv.owner.op, IsingRV)]
+        self.markov_chains = [
+            name for name, rv in self.rvs.items() if isinstance(rv.owner.op, MarkovChainRV)
+        ]
         self._charts: dict[str, Chart] = {}
 
     def natural(self, graphs: Sequence[Variable]) -> list[TensorVariable]:
@@ -72,6 +77,20 @@ class ModelGraphs:
             name: self.natural(_limits(self.transform(name), rv) or [])
             for name, rv in self.rvs.items()
         }
+
+    def prior(self, name: str) -> TensorVariable:
+        """The random variable itself, given its parents' values."""
+        rv = self.rvs[name]
+        parents = {other: value for other, value in self._replacements.items() if other is not rv}
+        return replace_rvs_by_values([rv], rvs_to_values=parents)[0]
+
+    def is_generative(self, name: str) -> bool:
+        """Whether the variable's density is that of the draws that its distribution gives."""
+        op = self.rvs[name].owner.op
+        ours = type(op).__module__.startswith(("pymc.", "pytensor.", "custom_steps."))
+        users = isinstance(op, CustomDistRV | CustomSymbolicDistRV | SimulatorRV)
+        single = sum(not isinstance(x.type, RandomType) for x in self.rvs[name].owner.outputs) == 1
+        return ours and single and not users and self.has_default_transform(name)
 
     def parameters(self, name: str) -> list[TensorVariable]:
         """The natural graphs of the parameters of a variable that PyTensor draws directly."""

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.distributions.multivariate import WishartRV
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.logprob.utils import local_remove_check_parameter
 from pymc.pytensorf import rvs_in_graph
+from pytensor.gradient import NullTypeGradError
 from pytensor.graph.basic import Apply
 from pytensor.graph.rewriting.basic import dfs_rewriter
 from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.basic import MvNormalRV
 
 from custom_steps.graphs import interpreter
 from custom_steps.graphs.model_graphs import ModelGraphs, is_discrete
@@ -87,3 +94,35 @@ def family(node: Apply) -> str | None:
 def core_ndims(node: Apply) -> tuple[list[int], int]:
     """The dimensions of each parameter, and of the result, in one draw."""
     return list(node.op.ndims_params), node.op.ndim_supp
+
+
+def wishart_conditional(graphs: ModelGraphs, name: str) -> TensorVariable | None:
+    """The conditional of a Wishart matrix, were it only the precision of multivariate normals.
+
+    Their densities hold matrix factorisations, so this rule reads the model's graph instead, and
+    leaves the proof to the check that every Gibbs step gets.
+    """
+    rv = graphs.rvs[name]
+    if not isinstance(rv.owner.op, WishartRV) or rv.ndim != 2:
+        return None
+    *_, freedom, scale_factor = rv.owner.inputs
+    inverse_scale = pt.linalg.inv(scale_factor @ scale_factor.T)
+    for child in graphs.model.basic_RVs:
+        if isinstance(child.owner.op, MvNormalRV):
+            mean, covariance = child.owner.op.dist_params(child.owner)
+            if rv in ancestors([covariance], blockers=graphs.model.basic_RVs):
+                residuals = (child - mean).reshape((-1, child.shape[-1]))
+                freedom, inverse_scale = (
+                    freedom + residuals.shape[0],
+                    inverse_scale + residuals.T @ residuals,
+                )
+    return pm.Wishart.dist(freedom, pt.linalg.inv(inverse_scale))
+
+
+def are_differentiable(model: pm.Model, names: Iterable[str]) -> bool:
+    values = [model.rvs_to_values[model[name]] for name in names]
+    try:
+        pytensor.grad(model.logp(), values, disconnected_inputs="ignore")
+    except (NotImplementedError, NullTypeGradError):
+        return False
+    return True

@@ -9,7 +9,7 @@ from custom_steps.kernels.random import Rng
 
 
 @inlined
-def _usable(log_weight: float) -> float:
+def usable(log_weight: float) -> float:
     return log_weight if log_weight < math.inf else -math.inf
 
 
@@ -18,7 +18,7 @@ def pick(rng: Rng, status: Integers, log_weights: Reals) -> int:
     """An index drawn from log weights, which are overwritten."""
     largest = -math.inf
     for k in range(log_weights.size):
-        log_weights[k] = _usable(log_weights[k])
+        log_weights[k] = usable(log_weights[k])
         largest = max(largest, log_weights[k])
     for k in range(log_weights.size):
         log_weights[k] = special.exp(log_weights[k] - largest)
@@ -30,7 +30,7 @@ def pick(rng: Rng, status: Integers, log_weights: Reals) -> int:
 
 @inlined
 def pick_of_two(rng: Rng, status: Integers, first: float, second: float) -> int:
-    log_odds = _usable(second) - _usable(first)
+    log_odds = usable(second) - usable(first)
     if math.isnan(log_odds):
         faults.report(status, faults.NO_POSSIBLE_VALUE)
     return int(random.uniform(rng) * (1 + special.exp(-log_odds)) < 1)
@@ -58,7 +58,7 @@ def pick_columns(
     for k in range(values):
         row = table[k * n : (k + 1) * n]
         for i in range(n):
-            row[i] = _usable(row[i])
+            row[i] = usable(row[i])
             largest[i] = row[i] if row[i] > largest[i] else largest[i]
     for k in range(values):
         row = table[k * n : (k + 1) * n]
@@ -87,3 +87,27 @@ def flip(rng: Rng, x: Reals, i: int, prepare: Handle, density: Handle) -> bool:
     accepted = new < math.inf and random.uniform(rng) < special.exp(new - old)
     x[i] = 1 - current if accepted else current
     return accepted
+
+
+@kernel
+def heat_bath(rng: Rng, status: Integers, x: Reals, elements: Integers, density: Handle) -> None:
+    """Draw binary elements in turn, given a `density(element, value)` of the whole variable."""
+    here = call(density, 0, x[0])
+    for i in elements:
+        current = x[i]
+        there = call(density, i, 1 - current)
+        if pick_of_two(rng, status, here, there):
+            here = there
+        else:
+            x[i] = current
+
+
+@kernel
+def propose_exchange(rng: Rng, proposal: Reals, position: Reals) -> None:
+    """Move a few units from one element to another, which keeps their sum."""
+    for k in range(position.size):
+        proposal[k] = position[k]
+    i, j = random.below(rng, position.size), random.below(rng, position.size)
+    amount = math.floor(math.exp(random.exponential(rng)))
+    proposal[i] -= amount
+    proposal[j] += amount

@@ -48,6 +48,23 @@ def invgamma(rng: Rng, shape: float, scale: float) -> float:
 
 
 @inlined
+def gamma_power(rng: Rng, shape: float, rate: float, exponent: float) -> float:
+    return _capped((random.gamma(rng, shape) / rate) ** exponent) if rate > 0 else math.nan
+
+
+@kernel
+def power_law(rng: Rng, exponent: float, lower: float, upper: float) -> float:
+    """Between two positive bounds, with a density proportional to x^(exponent - 1)."""
+    span, u = math.log(upper) - math.log(lower), random.uniform(rng)
+    if upper >= _LARGEST and exponent >= 0:
+        return math.nan
+    if exponent == 0:
+        return lower * math.exp(u * span)
+    fall = math.log1p(u * math.expm1(-abs(exponent) * span)) / exponent
+    return (upper if exponent > 0 else lower) * math.exp(fall)
+
+
+@inlined
 def exponential(rng: Rng, scale: float) -> float:
     return scale * random.exponential(rng)
 

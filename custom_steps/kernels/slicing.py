@@ -124,5 +124,14 @@ def update_sites(
                 step_out != 0,
             )
             if tuning:
-                memory = min(0.5, 4 / count[0])
+                memory = min(0.5, 0.02 + 4 / count[0])
                 width[i] += memory * (min(_WIDTH_PER_JUMP * jump, 1e150) - width[i])
+
+
+@kernel
+def move_along(
+    position: Reals, origin: Reals, directions: Reals, column: int, distance: float
+) -> None:
+    n = position.size
+    for i in range(n):
+        position[i] = origin[i] + distance * directions[i * n + column]

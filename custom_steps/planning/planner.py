@@ -1,19 +1,124 @@
-"""Choose steps from a model's structure."""
+"""Choose steps from a model's structure. Each rule takes the open variables that it suits."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import importlib.util
+from collections.abc import Collection, Sequence
+from functools import partial
 
+from custom_steps.graphs.random_variables import are_differentiable, wishart_conditional
+from custom_steps.planning import discrete, linear
+from custom_steps.planning.barren import barren_variables
+from custom_steps.planning.costs import slow_function
+from custom_steps.planning.draft import Draft, Stage, linked_groups
 from custom_steps.steps.base import Step
-from custom_steps.steps.flips import SiteFlip
-from custom_steps.steps.slice import Slice
+from custom_steps.steps.conjugate import Conjugate, Forward, checked_conditional
+from custom_steps.steps.foreign import NUTS
+from custom_steps.steps.gibbs import Gibbs
+from custom_steps.steps.interweaving import Rescale, Shift
+from custom_steps.steps.slice import BlockSlice, Slice
+from custom_steps.structure.factors import Declined
+from custom_steps.structure.gaussian import is_unbounded
 from custom_steps.structure.model import Structure
+from custom_steps.structure.symmetries import rescaling, shifting
+from custom_steps.symbolic.expressions import Variable
+
+# Beyond this many linked elements, gradients are worth their cost.
+_MOST_SLICED_TOGETHER = 16
 
 
 def choose_steps(structure: Structure, covered: Collection[str]) -> list[Step]:
-    graphs = structure.graphs
-    return [
-        (SiteFlip if variable.is_binary else Slice)(graphs.rvs[name], model=graphs.model)
-        for name, variable in structure.variables.items()
-        if name not in covered and variable.size
+    """Steps for the variables that are not `covered` already. They move no others."""
+    names = [name for name, v in structure.variables.items() if name not in covered and v.size]
+    barren = barren_variables(structure, names)
+    draft = Draft(structure, names, barren)
+    for rule in (
+        discrete.plan_lattices,
+        discrete.plan_wide_integers,
+        linear.plan_linear_models,
+        linear.plan_gaussian_blocks,
+        _plan_conjugate,
+        discrete.plan_finite,
+        discrete.plan_exchanges,
+        _plan_the_rest,
+        _plan_ridges,
+    ):
+        rule(draft)
+    if barren:
+        draft.add(Stage.PREDICTIONS, Forward, [structure.variables[name] for name in barren])
+    nuts = next((step for step in draft.steps if isinstance(step, NUTS)), None)
+    if nuts is None or covered or any(v.discrete for v in structure.variables.values()):
+        return draft.steps
+    # Gibbs updates around a large NUTS block would only slow its mixing.
+    whole = NUTS(list(structure.graphs.rvs.values()), structure.graphs.model)
+    whole.conditional = (
+        f"the whole model, by {'nutpie' if importlib.util.find_spec('nutpie') else 'PyMC'}"
+    )
+    whole.note = nuts.note
+    return [whole] if are_differentiable(whole.model, whole.names) else draft.steps
+
+
+def _plan_conjugate(draft: Draft) -> None:
+    structure = draft.structure
+    for variable in [v for v in draft.open if not v.discrete]:
+        try:
+            if (dist := wishart_conditional(structure.graphs, variable.name)) is not None:
+                _plan_wishart(draft, variable, partial(Gibbs, dist=dist))
+                continue
+            conditional = checked_conditional(structure, variable)
+        except Declined as reason:
+            draft.reasons.setdefault(variable, str(reason))
+            continue
+        stage = Stage.LOCATIONS if conditional.family == "Normal" else Stage.PARAMETERS
+        draft.add(stage, Conjugate, [variable], str(conditional))
+
+
+def _plan_wishart(draft: Draft, variable: Variable, gibbs: partial[Gibbs]) -> None:
+    try:
+        draft.add(Stage.PARAMETERS, gibbs, [variable], "Wishart")
+    except ValueError as error:
+        raise Declined(
+            "not conjugate: it is more than the precision of MvNormal children"
+        ) from error
+
+
+def _plan_the_rest(draft: Draft) -> None:
+    structure = draft.structure
+    for variable in list(draft.open):
+        many = variable.size > 3 and not structure.graphs.is_curved(variable.name)
+        if many and structure.site(variable).independent:
+            draft.add(Stage.PARAMETERS, Slice, [variable], note=draft.reason([variable]))
+    for group in linked_groups(draft.open, structure.factors):
+        size, note = sum(variable.size for variable in group), draft.reason(group)
+        slow = slow_function(structure.factors, group)
+        smooth = slow or size > _MOST_SLICED_TOGETHER
+        if smooth and are_differentiable(structure.graphs.model, [v.name for v in group]):
+            draft.add(Stage.PARAMETERS, NUTS, group, note=slow or note)
+        elif size == 1 or size > 4 * _MOST_SLICED_TOGETHER:
+            draft.add(Stage.PARAMETERS, Slice, group, note=note)
+        else:
+            draft.add(Stage.PARAMETERS, BlockSlice, group, note=note)
+
+
+def _plan_ridges(draft: Draft) -> None:
+    """Interweave, for each effect that is updated apart from its scale or from its coefficients."""
+    structure = draft.structure
+    movable = [
+        v for v in draft.variables if not v.discrete and not structure.graphs.is_curved(v.name)
     ]
+    for effect in (v for v in movable if v.size > 1 and is_unbounded(v)):
+        apart = _updated_apart(draft, effect, movable)
+        coefficients = [
+            variable for variable in apart if is_unbounded(variable) and variable.size < effect.size
+        ]
+        for kind, move in (
+            (Shift, shifting(effect, coefficients, structure.factors)),
+            (Rescale, rescaling(effect, structure.factors, apart)),
+        ):
+            if move is not None and not slow_function(structure.factors, list(move.moved)):
+                draft.add(Stage.RIDGES, kind, list(move.moved))
+
+
+def _updated_apart(draft: Draft, effect: Variable, variables: Sequence[Variable]) -> list[Variable]:
+    together = {variable for block in draft.blocks if effect in block for variable in block}
+    return [variable for variable in variables if variable not in together]

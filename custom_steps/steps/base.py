@@ -14,6 +14,7 @@ from pytensor.tensor import TensorVariable
 
 from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import Buffer, Memory, Routine
+from custom_steps.steps.drawing import draw_from_priors
 from custom_steps.steps.points import PointAdapter
 from custom_steps.structure.model import Structure, structure_of
 from custom_steps.symbolic.expressions import Variable
@@ -31,6 +32,10 @@ class Step(BlockedStep):
     statistics: Sequence[str] = ()  # What `write` puts in its `report`, in order.
     conditional = ""  # For the plan's table.
     note = ""
+    # The variables that no data inform, which an automatic step integrates out, and those among
+    # them that descend from its own, which it must then draw anew.
+    ignored: Sequence[str] = ()
+    redrawn: Sequence[str] = ()
 
     def __new__(cls, *_: Any, **__: Any) -> Self:
         # PyMC's version would split a step of several variables into a CompoundStep.
@@ -70,7 +75,8 @@ class Step(BlockedStep):
         """The transition, and the buffer in which it reports its statistics."""
         if self._written is None or self._written[0] is not structure:
             code, report = Code(), Buffer(len(self.statistics))
-            self.write(code, structure, report)
+            self.write(code, structure.without(self.ignored), report)
+            draw_from_priors(code, structure, self.redrawn)
             self._written = structure, code.routine(), report
         return self._written[1:]
 
@@ -123,7 +129,9 @@ class Step(BlockedStep):
         structure = structure_of(self.model)
         memory = Memory(self.rng.integers(2**63, size=4), tune, draws)
         routine, report = self.routine(structure)
-        self._adapter = PointAdapter(structure, self.names, routine, memory, self.activity)
+        self._adapter = PointAdapter(
+            structure, [*self.names, *self.redrawn], routine, memory, self.activity
+        )
         self._report = list(self.statistic_types), memory[report]
 
     def step(self, point: PointType) -> tuple[PointType, StatsType]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from custom_steps.structure.model import Structure
 from custom_steps.structure.starts import State, density_at
 from custom_steps.symbolic.expressions import Array, Variable
 from custom_steps.symbolic.operations import LARGEST
-from custom_steps.symbolic.rewriting import at_state, evaluate
 
 _DRAWS = 4
 _REACHES = (-12, -3, 3, 12)  # In units of the distance between draws.
@@ -23,23 +23,27 @@ def check_conditional(structure: Structure, variable: Variable, conditional: Dis
     name = variable.name
     new = variable.within(-LARGEST, LARGEST)
     lowering = structure.lowering({conditional.value: Tensor.reading(new, new.shape)})
-    logp = lowering(conditional.logp().sum()).flat.value
-    if variable in logp.variables:
+    logp = lowering(conditional.logp().sum()).flat
+
+    def log_density(state: State, value: Array) -> float:
+        return float(structure.evaluate(logp, state, {new: value}))
+
+    if variable in logp.value.variables:
         raise ValueError(
             f"the conditional for {name} depends on {name} itself. It would redraw elements that "
             "depend on each other as if they were independent: give their joint conditional, or "
             "use a step that updates them in turn"
         )
-    rng = np.random.default_rng(0)
+    rng, blanket = np.random.default_rng(0), Density.of(structure.blanket(variable))
     for state in structure.probes():
-        known = {structure.variables[other]: value for other, value in state.items()}
-        draws = [conditional.draw(state, rng) for _ in range(_DRAWS)]
+        draws = [_off_the_bounds(variable, conditional.draw(state, rng)) for _ in range(_DRAWS)]
+        for draw in draws:
+            if not np.isfinite(density_at(blanket, structure.variables, state | {name: draw})):
+                problem = f"it draws {_short(draw)}, which the model does not allow"
+                raise _wrong(structure, variable, state, problem)
+        others = [*draws[1:], *_far_values(structure, variable, state, draws)]
         check_densities_agree(
-            structure,
-            variable,
-            state,
-            lambda value, known=known: float(evaluate(at_state(known | {new: value}), logp)),  # type: ignore[misc]
-            draws,
+            structure, variable, state, partial(log_density, state), draws[0], others
         )
 
 
@@ -48,42 +52,41 @@ def check_densities_agree(
     variable: Variable,
     state: State,
     conditional: Callable[[Array], float],
-    draws: list[Array],
+    start: Array,
+    others: Iterable[Array],
 ) -> None:
-    """Raise unless the conditional and the model differ by a constant, near and far from `draws`."""
+    """Raise unless the conditional changes as the model does, from `start` to each of `others`."""
     name, blanket = variable.name, Density.of(structure.blanket(variable))
 
     def model(value: Array) -> float:
         return density_at(blanket, structure.variables, state | {name: value})
 
-    def fail(problem: str) -> ValueError:
-        others = [
-            n for n, v in structure.variables.items() if v in blanket.expr.variables and n != name
-        ]
-        given = ", ".join(f"{other} = {_short(state[other])}" for other in others)
-        return ValueError(
-            f"the conditional for {name} is wrong{given and ' at ' + given}: {problem}"
-        )
-
-    draws = [_off_the_bounds(variable, draw) for draw in draws]
-    for draw in draws:
-        if np.isnan(draw).any() or not np.isfinite(model(draw)):
-            raise fail(f"it draws {_short(draw)}, which the model does not allow")
-    first = model(draws[0]), conditional(draws[0])
-    for value in [*draws[1:], *_far_values(structure, variable, state, draws)]:
+    first = model(start), conditional(start)
+    for value in others:
         if not np.isfinite(theirs := model(value)):
             continue
         if (ours := conditional(value)) == -np.inf:
-            raise fail(
+            problem = (
                 f"its support is too narrow: the model allows {_short(value)}, and it does not"
             )
+            raise _wrong(structure, variable, state, problem)
         expected, found = theirs - first[0], ours - first[1]
         rounding = 1e-11 * max(abs(theirs), abs(ours), *map(abs, first))
         if not abs(found - expected) <= 1e-6 * (1 + abs(expected)) + rounding:
-            raise fail(
-                f"from {name} = {_short(draws[0])} to {_short(value)}, its log density changes by "
+            problem = (
+                f"from {name} = {_short(start)} to {_short(value)}, its log density changes by "
                 f"{found:.6g} but the model's by {expected:.6g}"
             )
+            raise _wrong(structure, variable, state, problem)
+
+
+def _wrong(structure: Structure, variable: Variable, state: State, problem: str) -> ValueError:
+    neighbours = {v for factor in structure.blanket(variable) for v in factor.value.variables}
+    names = [name for name, v in structure.variables.items() if v in neighbours - {variable}]
+    given = ", ".join(f"{name} = {_short(state[name])}" for name in names)
+    return ValueError(
+        f"the conditional for {variable.name} is wrong{given and ' at ' + given}: {problem}"
+    )
 
 
 def _off_the_bounds(variable: Variable, draw: Array) -> Array:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any
 
@@ -124,3 +124,12 @@ def assign(code: Code, variable: Variable, value: Tensor) -> None:
     if variable.size:
         with code.loop(value.flat.axis) as index:
             settle(code, variable, value.flat.axis, index, code.value(value.flat.value))
+
+
+def draw_from_priors(code: Code, structure: Structure, names: Collection[str]) -> None:
+    """Draw the named variables given their parents, parents first."""
+    for name, variable in structure.variables.items():
+        if name in names:
+            assign(
+                code, variable, draw(code, structure, structure.graphs.prior(name), variable.shape)
+            )

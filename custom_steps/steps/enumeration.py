@@ -8,12 +8,23 @@ import numpy as np
 
 from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import RNG, STATUS, Buffer
-from custom_steps.kernels import discrete
+from custom_steps.kernels import discrete, loop
+from custom_steps.steps.base import Step
 from custom_steps.structure.factors import Density, Factor
+from custom_steps.structure.model import Structure
 from custom_steps.structure.sites import Site
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import ONE, Axis, Const, Expr, Read, Variable
 from custom_steps.symbolic.rewriting import Substitution, gather
+
+
+class Enumerate(Step):
+    """Draw each element of a discrete variable from its full conditional, by weighing every value."""
+
+    conditional = "Categorical"
+
+    def write(self, code: Code, structure: Structure, report: Buffer) -> None:
+        write_enumeration(code, self.variables(structure)[0], structure.factors)
 
 
 class Choices:
@@ -69,7 +80,7 @@ def write_enumeration(code: Code, variable: Variable, factors: Sequence[Factor])
         return
     site = Site(variable, factors, anchored=True)
     if site.anchor in site.density.expr.variables:
-        code.call("loop.copy", site.anchor, variable)
+        code.call(loop.copy, site.anchor, variable)
     weight = choices.weight(site, choices.values)
     if weight is not None and site.independent and choices.visit.size >= choices.count:
         _write_together(code, choices, weight)

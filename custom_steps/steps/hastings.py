@@ -162,9 +162,8 @@ def _write_joint(
     proposal_density = Density(
         ONE, alg.add(*(total("add", logp.axis, logp.value) for logp in logps))
     )
-    block.load(code)
     block.pack(code, block.proposal, values)
-    routines = block.density, targets.finish(Code(), proposal_density)
+    routines = block.enter(code), targets.finish(Code(), proposal_density)
     code.call(
         metropolis.accept_block, RNG, STATUS, *routines, block.position, block.proposal, report
     )

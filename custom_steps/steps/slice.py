@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-import pymc as pm
 
 from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import RNG, STATUS, Buffer, Routine
-from custom_steps.compiler.source import TUNING
-from custom_steps.kernels import slicing
+from custom_steps.compiler.source import ELEMENT, TUNING, VALUE
+from custom_steps.kernels import loop, slicing
 from custom_steps.steps import targets
-from custom_steps.steps.base import Step, Variables
+from custom_steps.steps.base import Step
 from custom_steps.structure.factors import Factor
 from custom_steps.structure.model import Structure
 from custom_steps.symbolic.expressions import Variable
@@ -26,13 +25,9 @@ class Slice(Step):
 
     Parameters
     ----------
-    var
+    variables
         A free variable, or a list of them.
     """
-
-    def __init__(self, var: Variables, *, model: pm.Model | None = None) -> None:
-        super().__init__(var, model)
-        self.validate()
 
     def write(self, code: Code, structure: Structure, report: Buffer) -> None:
         with targets.free_coordinates(code, structure, self.variables(structure)) as (
@@ -41,6 +36,29 @@ class Slice(Step):
         ):
             for variable in variables:
                 write_slices(code, variable, factors)
+
+
+class BlockSlice(Step):
+    """Slice along directions that make a few correlated variables independent.
+
+    The directions are the columns of a Cholesky factor of their covariance, on the unconstrained
+    scale, learnt during tuning (Tibbits, Groendyke, Haran and Liechty, 2014).
+    """
+
+    conditional = "learnt directions"
+
+    def write(self, code: Code, structure: Structure, report: Buffer) -> None:
+        own = self.variables(structure)
+        with targets.free_coordinates(code, structure, own, unbounded=True) as (variables, factors):
+            block = targets.Block(variables, factors)
+            n, density = block.size, block.enter(code)
+            origin, factor = Buffer(n), Buffer(n * n, initial=np.eye(n).ravel())
+            prepare, along = Code(), Code()
+            prepare.call(loop.copy, origin, block.position)
+            along.call(slicing.move_along, block.position, origin, factor, ELEMENT, VALUE)
+            height = along.invocation("call", density, "0", "0.0")
+            slice_along(code, Variable("distance", [n]), prepare.routine(), along.routine(height))
+            block.learn_covariance(code, factor, Buffer(1))
 
 
 def write_slices(code: Code, variable: Variable, factors: Sequence[Factor]) -> None:

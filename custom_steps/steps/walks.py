@@ -98,7 +98,6 @@ class RandomWalk(Step):
     """
 
     statistics = ("accept", "scale")
-    _unbounded = False
 
     def __init__(
         self,
@@ -123,7 +122,7 @@ class RandomWalk(Step):
 
     def write(self, code: Code, structure: Structure, report: Buffer) -> None:
         own = self.variables(structure)
-        with targets.free_coordinates(code, structure, own, unbounded=self._unbounded) as (
+        with targets.free_coordinates(code, structure, own) as (
             variables,
             factors,
         ):
@@ -158,7 +157,7 @@ class RandomWalk(Step):
             n * n, initial=(np.eye(n) if adapts else self._fixed_factor(n, scales)).ravel()
         )
         scale = Buffer(1, initial=1.0)
-        block.load(code)
+        density = block.enter(code)
         code.call(
             draws.correlated,
             RNG,
@@ -172,7 +171,7 @@ class RandomWalk(Step):
             metropolis.accept_block,
             RNG,
             STATUS,
-            block.density,
+            density,
             "0",
             block.position,
             block.proposal,
@@ -182,17 +181,7 @@ class RandomWalk(Step):
             _adapt(
                 code, scale, report, _RATE_IN_MANY + (_RATE_IN_ONE_DIMENSION - _RATE_IN_MANY) / n
             )
-            with code.block(f"if {TUNING}"):
-                window = Buffer(2, np.int64, initial=[0, max(50, 5 * n)])
-                code.call(
-                    metropolis.learn_covariance,
-                    block.position,
-                    Buffer(n),
-                    Buffer(n * n),
-                    factor,
-                    scale,
-                    window,
-                )
+            block.learn_covariance(code, factor, scale)
         code.store(report, "1", code.invocation(metropolis.typical_step, factor, scale, n))
 
     def _fixed_factor(self, size: int, scales: list[Any]) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from custom_steps.structure.factors import Factor
+from custom_steps.structure.thresholds import by_threshold
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import ONE, Array, Axis, Const, Expr, Total
 from custom_steps.symbolic.rewriting import Substitution, gather, groups_by, total
@@ -39,6 +40,8 @@ def _condense(factor: Factor) -> Iterator[Factor]:
     elif factor.is_constraint:
         _, first = _alike_rows([factor.value], factor.rows)
         yield factor.take(first) if first.size <= _WORTHWHILE * factor.rows.size else factor
+    elif (tabulated := by_threshold(factor)) is not None:
+        yield tabulated
     elif (squares := _fewer_squares(factor)) is not None:
         yield from condensed(squares)
     elif (merged := _merge_rows(factor)) is not None:

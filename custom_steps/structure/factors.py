@@ -20,9 +20,14 @@ from custom_steps.symbolic.expressions import (
     Total,
     Variable,
 )
+from custom_steps.symbolic.printing import describe
 from custom_steps.symbolic.rewriting import Substitution, gather, total
 
 _MOST_PARTITIONS = 4
+
+
+class Declined(ValueError):
+    """A rule does not apply. The message says which expression stopped it."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,9 @@ class Factor:
     rows: Axis
     value: Expr
     is_constraint: bool = False
+
+    def __str__(self) -> str:
+        return f"{describe(alg.split_coefficient(self.value)[1])} in {self.origin}"
 
     def take(self, rows: Array) -> Factor:
         subset = Axis(rows.size)
@@ -109,7 +117,7 @@ class _Splitter:
             possible, value = (condition, a) if b == IMPOSSIBLE else (alg.negation(condition), b)
             yield from self.constraint(rows, possible)
             yield from self.density(rows, alg.mul(weight, value), partitions)
-        elif base.op == "where" and alg.is_data(base.args[0]) and base.finite:
+        elif base.op == "where" and base.finite and _is_known_per_row(base.args[0]):
             condition, a, b = base.args
             blend = alg.add(alg.mul(condition, a), alg.mul(alg.negation(condition), b))
             yield from self.density(rows, alg.mul(weight, blend), partitions)
@@ -154,6 +162,10 @@ class _Splitter:
             self._flattened[rows, inner] = both, Substitution({rows: row, inner: column})
         both, substitute = self._flattened[rows, inner]
         return both, substitute(expr)
+
+
+def _is_known_per_row(condition: Expr) -> bool:
+    return alg.is_data(condition) or not condition.axes
 
 
 def _is_forbidding(choice: Expr) -> bool:

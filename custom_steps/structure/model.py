@@ -19,12 +19,12 @@ from custom_steps.graphs.tensors import Tensor
 from custom_steps.structure import factors as fac
 from custom_steps.structure.condensing import condensed
 from custom_steps.structure.factors import Density, Factor
+from custom_steps.structure.sites import Site
 from custom_steps.structure.starts import State, candidate, confined, density_at, find_start
-from custom_steps.structure.supports import tightened
-from custom_steps.symbolic import algebra as alg
+from custom_steps.structure.supports import tightened, within_bounds
 from custom_steps.symbolic import rewriting
 from custom_steps.symbolic.expressions import Array, Const, Flat, Variable
-from custom_steps.symbolic.operations import LARGEST, LARGEST_INTEGER, SMALLEST
+from custom_steps.symbolic.operations import LARGEST, LARGEST_INTEGER
 from custom_steps.symbolic.rewriting import Substitution, at_state
 
 
@@ -42,6 +42,7 @@ class Structure:
 
     def __init__(self, graphs: ModelGraphs) -> None:
         self.graphs = graphs
+        self._charts: dict[str, Chart] = {}
         self._remembered: dict[Hashable, Any] = {}
         rng = np.random.default_rng(0)
         self._example = candidate(graphs, rng)
@@ -54,6 +55,7 @@ class Structure:
         self._example = states[0]
         self.lower = self.lowering()
         self.factors = [f for name in graphs.terms for f in self._verified_term(name, states)]
+        self.narrowed: set[str] = set()  # The variables that more than their own prior confines.
         self._absorb_bounds()
         self.factors = [f for f in condensed(self.factors) if f.is_constraint or f.value.variables]
 
@@ -86,13 +88,18 @@ class Structure:
     def blanket(self, *variables: Variable) -> list[Factor]:
         return fac.involving(self.factors, variables)
 
+    def site(self, variable: Variable) -> Site:
+        return self.remember(("site", variable), lambda: Site(variable, self.factors))
+
     def without(self, names: Collection[str]) -> Structure:
         """The structure with the densities of some variables left out."""
 
         def pruned() -> Structure:
             other = copy.copy(self)
-            other.factors = [factor for factor in self.factors if factor.origin not in names]
-            other._remembered = {}
+            gone = {self.variables[name] for name in names}
+            other.factors = [f for f in self.factors if f.value.variables.isdisjoint(gone)]
+            other.factors = [f for f in other.factors if f.is_constraint or f.origin not in names]
+            other._remembered = {key: x for key, x in self._remembered.items() if key == "probes"}
             return other
 
         return self.remember(("without", *names), pruned) if names else self
@@ -104,7 +111,9 @@ class Structure:
             coordinates = Variable(self.graphs.point_name(name), forward.shape)
             return Chart(coordinates, forward, self._in_chart(name, coordinates)(graphs.backward))
 
-        return self.remember(("chart", name), lowered)
+        if name not in self._charts:
+            self._charts[name] = lowered()
+        return self._charts[name]
 
     def natural(self, point: Mapping[str, Array]) -> State:
         """The state that one of PyMC's points stands for."""
@@ -138,7 +147,7 @@ class Structure:
             substitute = Substitution(variables={variable: chart.backward.at})
             jacobian = self._in_chart(name, chart.coordinates)(self.graphs.chart(name).log_jacobian)
             factors = [replace(factor, value=substitute(factor.value)) for factor in factors]
-            factors += _within_bounds(variable, chart.backward.flat)
+            factors += within_bounds(variable, chart.backward.flat)
             factors += fac.split(name, jacobian.flat)
         return factors
 
@@ -195,6 +204,7 @@ class Structure:
             self.factors = [factor for factor in self.factors if factor not in absorbed]
             if bounded is not variable:
                 self.variables[name] = bounded
+                self.narrowed.add(name)
                 replacements[variable] = Tensor.reading(bounded, bounded.shape).at
         if replacements:
             substitute = Substitution(variables=replacements)
@@ -209,20 +219,6 @@ class Structure:
 def _agree(ours: float, theirs: Any) -> bool:
     neither_finite = not np.isfinite(ours) and not np.isfinite(theirs)
     return bool(neither_finite or np.isclose(ours, theirs, rtol=1e-6, atol=1e-4))
-
-
-def _within_bounds(variable: Variable, values: Flat) -> list[Factor]:
-    # A chart may round to the very end of a range, where the variable itself never is.
-    lower, upper = (
-        alg.lookup(
-            np.where(abs(ends) == SMALLEST, 0, np.nextafter(ends, outward)), values.axis.index
-        )
-        if (abs(ends) < LARGEST).any()
-        else Const(outward)
-        for ends, outward in ((variable.lower, -np.inf), (variable.upper, np.inf))
-    )
-    inside = alg.all_of(alg.at_most(lower, values.value), alg.at_most(values.value, upper))
-    return fac.require(variable.name, replace(values, value=inside))
 
 
 class _Memo:

@@ -23,7 +23,13 @@ _MOST_REPAIRS = 400
 _FAR = 1e12  # A bound beyond this says nothing about where to start.
 
 
-def candidate(graphs: ModelGraphs, rng: np.random.Generator, given: State | None = None) -> State:
+def candidate(
+    graphs: ModelGraphs,
+    rng: np.random.Generator,
+    given: State | None = None,
+    *,
+    dispersed: bool = True,
+) -> State:
     """Real values jittered around PyMC's defaults, and integers drawn from their priors."""
 
     def computed(starts: list[Any]) -> State:
@@ -34,7 +40,7 @@ def candidate(graphs: ModelGraphs, rng: np.random.Generator, given: State | None
         return {name: np.array(x, dtype=float) for name, x in zip(by_name, values, strict=True)}
 
     try:
-        return computed(graphs.dispersed_starts)
+        return computed(graphs.dispersed_starts if dispersed else graphs.central_starts)
     except (ValueError, NotImplementedError):  # A prior has no draws, or none for its parameters.
         return computed(graphs.central_starts)
 
@@ -139,7 +145,7 @@ def find_start(structure: Structure, rng: np.random.Generator, given: State | No
     for name in (name for name in graphs.lattices if name not in given):
         state[name] = _anywhere(variables[name], rng).reshape(variables[name].shape)
     # Latent presence and survival are repaired at once by setting them to one.
-    ends = ["upper", "lower"]
+    ends, shrinks = ["upper", "lower"], 6
     for attempt in range(_MOST_REPAIRS):
         if not (broken := _broken_rows(structure, state)):
             return state
@@ -149,6 +155,13 @@ def find_start(structure: Structure, rng: np.random.Generator, given: State | No
         if ends:
             if not _push(state, blamed, ends[0]):
                 ends.pop(0)
+            continue
+        if shrinks and not any(variable.discrete for variable in blamed):
+            # A jitter of one is too much for a coefficient whose predictor is large.
+            centre = confined(variables, candidate(graphs, rng, given, dispersed=False), rng)
+            for name in (variable.name for variable in blamed):
+                state[name] = centre[name] + 0.03 * (state[name] - centre[name])
+            shrinks -= 1
             continue
         if attempt % 8 and any(variable.discrete for variable in blamed):
             blamed = {variable: mask for variable, mask in blamed.items() if variable.discrete}

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
-from custom_steps.structure.factors import Factor, involving
+from custom_steps.structure.factors import Factor, involving, require
 from custom_steps.structure.separation import linear_limit
 from custom_steps.structure.sites import single_reads
 from custom_steps.symbolic import algebra as alg
-from custom_steps.symbolic.expressions import Array, Variable
-from custom_steps.symbolic.operations import SMALLEST
+from custom_steps.symbolic.expressions import Array, Const, Flat, Variable
+from custom_steps.symbolic.operations import LARGEST, SMALLEST
 
 
 def tightened(variable: Variable, factors: Iterable[Factor]) -> tuple[Variable, list[Factor]]:
@@ -45,3 +46,18 @@ def tightened(variable: Variable, factors: Iterable[Factor]) -> tuple[Variable, 
 def _just_inside(ends: Array, sign: int) -> Array:
     """A real variable never sits on its bound, so that its logarithms there stay finite."""
     return np.where(ends == 0, sign * SMALLEST, np.nextafter(ends, sign * np.inf))
+
+
+def within_bounds(variable: Variable, values: Flat) -> list[Factor]:
+    """The constraints that keep new values for a variable within its bounds."""
+    # A chart may round to the very end of a range, where the variable itself never is.
+    lower, upper = (
+        alg.lookup(
+            np.where(abs(ends) == SMALLEST, 0, np.nextafter(ends, outward)), values.axis.index
+        )
+        if (abs(ends) < LARGEST).any()
+        else Const(outward)
+        for ends, outward in ((variable.lower, -np.inf), (variable.upper, np.inf))
+    )
+    inside = alg.all_of(alg.at_most(lower, values.value), alg.at_most(values.value, upper))
+    return require(variable.name, replace(values, value=inside))

@@ -339,9 +339,9 @@ def where(condition: Expr, a: Operand, b: Operand) -> Expr:
     condition, a, b = truth(condition), as_expr(a), as_expr(b)
     if number(condition) is not None or a == b:
         return b if condition == ZERO else a
-    if isinstance(condition, Const) and isinstance(a, Read) and isinstance(b, Read):
-        if a.source == b.source:
-            return Read(a.source, combine(np.where, condition, a.position, b.position))
+    match condition, a, b:
+        case Const() as test, Read() as first, Read() as second if first.source == second.source:
+            return Read(first.source, combine(np.where, test, first.position, second.position))
     return condition if (a, b) == (ONE, ZERO) else _node("where", condition, a, b)
 
 

@@ -132,7 +132,7 @@ def _folding(ufunc: np.ufunc) -> Callable[..., Any]:
 class Operation:
     compute: Callable[..., Any]
     source: str  # A format string, or the separator of an operation with any number of arguments.
-    bounds: Callable[..., Interval] = _always(ANYTHING)
+    bounds: Callable[..., Interval] = lambda *_: ANYTHING
     integer: bool | None = False  # None: when the arguments are.
     costly: bool = False
 

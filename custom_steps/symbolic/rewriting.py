@@ -161,13 +161,17 @@ def total(fold: str, axis: Axis, body: Expr) -> Expr:
             values = _FOLDS[fold].reduce(body.values, body.axes.index(axis))
         return Const(values, [other for other in body.axes if other != axis])
     if axis.size <= _LONGEST_UNROLLED and _is_piecewise(body, axis):
-        result = gather(body, axis, ZERO)
-        for index in range(1, axis.size):
-            result = alg.apply(fold, result, gather(body, axis, Const(index)))
-        return result
+        return unrolled(fold, axis, body)
     if body.op == fold and fold in ("add", "and"):
         return alg.apply(fold, *(total(fold, axis, part) for part in body.args))
     return _sum(axis, body) if fold == "add" else Total(fold, axis, body)
+
+
+def unrolled(fold: str, axis: Axis, body: Expr) -> Expr:
+    result = gather(body, axis, ZERO)
+    for index in range(1, axis.size):
+        result = alg.apply(fold, result, gather(body, axis, Const(index)))
+    return result
 
 
 def _repeated(fold: str, body: Expr, count: int) -> Expr:

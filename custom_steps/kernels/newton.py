@@ -1,0 +1,149 @@
+"""Metropolis-Hastings with a Newton step as the proposal's mean, for log-concave blocks.
+
+`density()` returns the log density at `position` and writes its `gradient`. `factor` is the
+Cholesky factor of the curvature, which is measured during tuning and then kept fixed.
+"""
+
+import math
+
+from custom_steps.kernels import linalg, loop, metropolis, random
+from custom_steps.kernels.frames import Handle, Integers, Reals, call
+from custom_steps.kernels.jit import kernel
+from custom_steps.kernels.random import Rng
+
+_SETTLING_SWEEPS = 30
+_SWEEPS_PER_MEASUREMENT = 50
+_SHORT_STEP_SHARE = 0.15
+
+
+@kernel
+def _whitened(out: Reals, factor: Reals, gradient: Reals) -> None:
+    n = out.size
+    for i in range(n):
+        rest = gradient[i]
+        for j in range(i):
+            rest -= factor[i * n + j] * out[j]
+        out[i] = rest / factor[i * n + i]
+
+
+@kernel
+def _move(position: Reals, origin: Reals, factor: Reals, step: Reals, length: float) -> None:
+    """Go from `origin` by a multiple of a whitened step."""
+    n = position.size
+    for i in range(n - 1, -1, -1):
+        rest = length * step[i]
+        for j in range(i + 1, n):
+            rest -= factor[j * n + i] * position[j]
+        position[i] = rest / factor[i * n + i]
+    for i in range(n):
+        position[i] += origin[i]
+
+
+@kernel
+def _measure(
+    density: Handle,
+    position: Reals,
+    gradient: Reals,
+    factor: Reals,
+    curvature: Reals,
+    trial: Reals,
+    share: float,
+) -> None:
+    """Blend a `share` of the present curvature, by central differences, into the average."""
+    n = position.size
+    for j in range(n):
+        centre = position[j]
+        h = min(1e-4 / factor[j * n + j], 1e-2) + 1e-9 * abs(centre)
+        for i in range(n):
+            trial[j * n + i] = (1 - share) * curvature[j * n + i]
+        for side in (-1.0, 1.0):
+            position[j] = centre + side * h
+            call(density, 0, 0.0)
+            for i in range(n):
+                trial[j * n + i] -= share * side * gradient[i] / (2 * h)
+        position[j] = centre
+    for k in range(n * n):
+        if not math.isfinite(trial[k]):
+            return
+    loop.copy(curvature, trial)
+    for attempt in range(8):  # Rounding can make a nearly singular curvature indefinite.
+        loop.copy(trial, curvature)
+        for i in range(n):
+            trial[i * n + i] *= 1 + 1e-12 * 100.0**attempt
+        linalg.cholesky_stack(trial, n, trial)
+        if trial[n * n - 1] > 0:
+            loop.copy(factor, trial)
+            return
+
+
+@kernel
+def _climb(density: Handle, position: Reals, gradient: Reals, factor: Reals, work: Reals) -> None:
+    """Far from the bulk, where proposals would be refused, search along the Newton step."""
+    n = position.size
+    origin, step = work[:n], work[n : 2 * n]
+    best, best_length, distance = call(density, 0, 0.0), 0.0, 0.0
+    _whitened(step, factor, gradient)
+    for i in range(n):
+        distance += step[i] ** 2
+    if not distance > 30 + 4 * n:
+        return
+    loop.copy(origin, position)
+    for power in range(-40, 10, 2):
+        _move(position, origin, factor, step, 2.0**power)
+        height = call(density, 0, 0.0)
+        if best < height < math.inf:
+            best, best_length = height, 2.0**power
+    _move(position, origin, factor, step, best_length)
+
+
+@kernel
+def tune(
+    density: Handle,
+    position: Reals,
+    gradient: Reals,
+    factor: Reals,
+    curvature: Reals,
+    work: Reals,
+    count: Integers,
+) -> None:
+    later = count[0] - _SETTLING_SWEEPS
+    count[0] += 1
+    if later < 0 or later % _SWEEPS_PER_MEASUREMENT == 0:
+        share = 1.0 if later < 0 else max(1 / (1 + later // _SWEEPS_PER_MEASUREMENT), 0.2)
+        _measure(density, position, gradient, factor, curvature, work, share)
+        _climb(density, position, gradient, factor, work)
+
+
+@kernel
+def update(
+    rng: Rng,
+    status: Integers,
+    density: Handle,
+    position: Reals,
+    gradient: Reals,
+    factor: Reals,
+    work: Reals,
+) -> bool:
+    """One proposal. A full step would be exact for a Gaussian; shorter ones escape the tails."""
+    n = position.size
+    origin, step, pull = work[:n], work[n : 2 * n], work[2 * n : 3 * n]
+    length = (
+        1.0 if random.uniform(rng) > _SHORT_STEP_SHARE else math.exp(-1.5 * random.exponential(rng))
+    )
+    spread = math.sqrt(length * (2 - length))
+    old, log_ratio = call(density, 0, 0.0), 0.0
+    _whitened(pull, factor, gradient)
+    for i in range(n):
+        noise = random.normal(rng)
+        origin[i], step[i] = position[i], length * pull[i] + spread * noise
+        log_ratio += 0.5 * noise**2
+    _move(position, origin, factor, step, 1.0)
+    new = call(density, 0, 0.0)
+    _whitened(pull, factor, gradient)
+    for i in range(n):
+        log_ratio -= 0.5 * ((step[i] + length * pull[i]) / spread) ** 2
+    if metropolis.decide(rng, status, old, new, log_ratio):
+        return True
+    loop.copy(position, origin)
+    call(density, metropolis.STORE_ONLY, 0.0)
+    return False

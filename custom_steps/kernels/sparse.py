@@ -1,0 +1,94 @@
+"""Gaussian draws through a sparse factorisation L D L' of the precision.
+
+`values` holds the lower triangle by columns, each with its diagonal first, then the linear term.
+Factorising puts L there, with 1 / D in place of its unit diagonal.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from custom_steps.kernels import random
+from custom_steps.kernels.frames import Reals
+from custom_steps.kernels.jit import kernel
+from custom_steps.kernels.random import Rng
+
+type Indices = NDArray[np.uint32]  # Unsigned, so that Numba does not test them for being negative.
+
+
+@kernel
+def assemble(values: Reals, starts: Indices, sources: Indices, data: Reals, weights: Reals) -> None:
+    for i in range(values.size):
+        total = 0.0
+        for k in range(starts[i], starts[i + 1]):
+            total += data[k] * weights[sources[k]]
+        values[i] = total
+
+
+@kernel
+def factorise(
+    values: Reals,
+    starts: Indices,
+    rows: Indices,
+    row_starts: Indices,
+    row_entries: Indices,
+    row_columns: Indices,
+    work: Reals,
+    diagonal: Reals,
+) -> bool:
+    """Factorise, and solve with L for the linear term. False unless positive definite."""
+    linear = values[rows.size :]
+    definite = True
+    for j in range(diagonal.size):
+        if row_starts[j] < row_starts[j + 1]:
+            for q in range(starts[j], starts[j + 1]):
+                work[rows[q]] = values[q]
+            solved = linear[j]
+            for r in range(row_starts[j], row_starts[j + 1]):
+                entry, k = row_entries[r], row_columns[r]
+                if values[entry] != 0:
+                    solved -= values[entry] * linear[k]
+                    multiple = values[entry] * diagonal[k]
+                    for q in range(entry, starts[k + 1]):
+                        work[rows[q]] -= multiple * values[q]
+            linear[j] = solved
+            for q in range(starts[j], starts[j + 1]):
+                values[q] = work[rows[q]]
+        diagonal[j] = values[starts[j]]
+        definite &= 0 < diagonal[j] < math.inf
+        inverse = 1 / diagonal[j]
+        for q in range(starts[j], starts[j + 1]):
+            values[q] *= inverse
+        values[starts[j]] = inverse
+    return definite
+
+
+@kernel
+def solve(
+    rng: Rng, x: Reals, values: Reals, starts: Indices, rows: Indices, with_noise: int
+) -> None:
+    """The mean, or a draw."""
+    linear = values[rows.size :]
+    for j in range(x.size):
+        x[j] = random.normal(rng) if with_noise else 0.0
+    for j in range(x.size - 1, -1, -1):
+        variance = values[starts[j]]
+        value = linear[j] * variance + x[j] * math.sqrt(variance)
+        for q in range(starts[j] + 1, starts[j + 1]):
+            value -= values[q] * x[rows[q]]
+        x[j] = value
+
+
+@kernel
+def log_product(positives: Reals) -> float:
+    """The sum of the logarithms, taking few of them."""
+    total, product = 0.0, 1.0
+    for i in range(positives.size):
+        if not 1e-150 < positives[i] < 1e150:
+            total += math.log(positives[i])
+        else:
+            product *= positives[i]
+            if not 1e-150 < product < 1e150:
+                total, product = total + math.log(product), 1.0
+    return total + math.log(product)

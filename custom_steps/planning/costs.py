@@ -1,0 +1,30 @@
+"""Rough costs of updates, in rows of factors evaluated."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from custom_steps.structure.factors import Factor, involving
+from custom_steps.structure.incidence import incidence
+from custom_steps.symbolic.expressions import Computed, Read, Variable
+
+
+def reads_per_sweep(variable: Variable, factors: Sequence[Factor]) -> int:
+    """The rows evaluated when each element's conditional is evaluated once."""
+    patterns = [
+        (incidence(f.value, f.rows, variable), f.rows.size) for f in involving(factors, [variable])
+    ]
+    return sum(
+        rows * variable.size if pattern is None else pattern.nnz for pattern, rows in patterns
+    )
+
+
+def slow_function(factors: Sequence[Factor], variables: Sequence[Variable]) -> str | None:
+    """An array function that would run for every trial value of the variables, if there is one."""
+    for factor in involving(factors, variables):
+        for node in factor.value.walk():
+            if isinstance(node, Read) and isinstance(source := node.source, Computed):
+                large = source.function.kernel is None or source.size > 100
+                if large and not source.variables.isdisjoint(variables):
+                    return f"{source.function.name} in {factor.origin} has no scalar form"
+    return None

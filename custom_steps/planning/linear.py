@@ -1,0 +1,187 @@
+"""Rules for variables that enter a density through linear predictors."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Sequence
+
+from custom_steps.planning.costs import reads_per_sweep
+from custom_steps.planning.draft import Draft, Stage, linked_groups
+from custom_steps.steps.collapsed import CollapsedGaussian
+from custom_steps.steps.gaussian import Gaussian, system_of
+from custom_steps.steps.newton import Newton
+from custom_steps.structure.derivatives import degree
+from custom_steps.structure.factors import Declined, Factor, involving
+from custom_steps.structure.gaussian import GaussianSystem, is_unbounded, require_quadratic
+from custom_steps.structure.links import Link, links_of
+from custom_steps.structure.sites import Site
+from custom_steps.symbolic.expressions import Const, Variable
+
+# Factorising may cost this many passes over the data before separate updates are better.
+_FACTORISATION_PRICE = 6
+_TRIVIAL_OPERATIONS = 3000
+_MOST_COEFFICIENTS = 60
+_MOST_TRIALS_PER_ROW = 3  # A Polya-Gamma draw costs one for each trial.
+_ROWS_FOR_NORMALITY = 30  # For each coefficient.
+_MOST_INDICATOR_OPERATIONS = 3e8
+
+
+def _largest_sets(
+    draft: Draft, require: Callable[[list[Variable]], object]
+) -> list[list[Variable]]:
+    """Greedy groups of open variables that pass `require` together. A product of two splits them."""
+    sets: list[list[Variable]] = []
+    curved = draft.structure.graphs.is_curved
+    for variable in (v for v in draft.open if is_unbounded(v) and not curved(v.name)):
+        for members in (*sets, []):
+            with contextlib.suppress(Declined):
+                require([*members, variable])
+                if not members:
+                    sets.append(members)
+                members.append(variable)
+                break
+    return [group for members in sets for group in linked_groups(members, draft.structure.factors)]
+
+
+def _is_separable(draft: Draft, variable: Variable) -> bool:
+    return draft.structure.site(variable).independent
+
+
+def _is_worth_factorising(draft: Draft, group: list[Variable], system: GaussianSystem) -> bool:
+    passes = sum(reads_per_sweep(variable, draft.structure.factors) for variable in group)
+    return system.operations <= _TRIVIAL_OPERATIONS + _FACTORISATION_PRICE * passes
+
+
+def _affordable_block(draft: Draft, group: list[Variable]) -> list[Variable]:
+    """The group, less the large effects that would fill in its factor, as crossed ones do."""
+    while len(group) > 1 or (group and not _is_separable(draft, group[0])):
+        separable = [v for v in group if v.size > 1 and _is_separable(draft, v)]
+        try:
+            system, _ = system_of(draft.structure, group)
+            if not separable or _is_worth_factorising(draft, group, system):
+                return group
+        except Declined as reason:
+            if not separable:
+                draft.reasons |= dict.fromkeys(group, str(reason))
+                return []
+        group = [variable for variable in group if variable not in separable]
+    return []
+
+
+def plan_gaussian_blocks(draft: Draft) -> None:
+    structure = draft.structure
+    for group in _largest_sets(
+        draft, lambda members: require_quadratic(members, structure.factors)
+    ):
+        if not (block := _affordable_block(draft, group)):
+            continue
+        if others := _indicators(draft, block) or _field_scales(draft, block):
+            names = ", ".join(variable.name for variable in others)
+            conditional = f"{names} without the rest, then multivariate Normal"
+            draft.add(
+                Stage.LOCATIONS,
+                CollapsedGaussian,
+                [*others, *block],
+                conditional,
+                block_size=len(block),
+            )
+        else:
+            draft.add(Stage.LOCATIONS, Gaussian, block, "multivariate Normal")
+
+
+def _indicators(draft: Draft, block: Sequence[Variable]) -> list[Variable]:
+    """Binary variables that switch the block's elements on and off."""
+    system, _ = system_of(draft.structure, block)
+    squares = [f for f in draft.structure.blanket(*block) if degree(f.value, block) == 2]
+    cost = system.operations + system.assembly.nnz
+    return [
+        v
+        for v in draft.open
+        if v.is_binary
+        and v.size <= system.size
+        and involving(squares, [v])
+        and v.size * cost <= _MOST_INDICATOR_OPERATIONS
+        and _scales_elements(v, block, squares)
+    ]
+
+
+def _scales_elements(
+    variable: Variable, block: Sequence[Variable], squares: Sequence[Factor]
+) -> bool:
+    """Whether a variable enters the block's prior, or many rows of its children for each element."""
+    names = {member.name for member in block}
+    own = involving(squares, [variable])
+    return (
+        any(f.origin in names for f in own)
+        or reads_per_sweep(variable, own) > 2 * variable.size
+        or variable.size == 1
+    )
+
+
+def _field_scales(draft: Draft, block: Sequence[Variable]) -> list[Variable]:
+    """The scalars that a smooth field, such as a random walk, would hold almost still."""
+    structure = draft.structure
+
+    def is_field(variable: Variable) -> bool:
+        prior = [factor for factor in structure.blanket(variable) if factor.origin == variable.name]
+        return variable.size > 10 and not Site(variable, prior).independent
+
+    if not any(map(is_field, block)):
+        return []
+    squares = [f for f in structure.blanket(*block) if degree(f.value, block) == 2]
+    return [
+        v
+        for v in draft.open
+        if v.size == 1 and not v.discrete and v not in block and involving(squares, [v])
+    ]
+
+
+def plan_linear_models(draft: Draft) -> None:
+    """Logit, probit and log-linear models."""
+    structure = draft.structure
+    for group in _largest_sets(draft, lambda members: links_of(members, structure.factors)):
+        links, _ = links_of(group, structure.factors)
+        if not links:
+            continue
+        if (
+            _suits_augmentation(group, links)
+            and (block := _affordable_block(draft, group)) == group
+        ):
+            latents = "Polya-Gamma" if links[0].op == "softplus" else "latent normals"
+            draft.add(Stage.LOCATIONS, Gaussian, block, f"multivariate Normal, given {latents}")
+            continue
+        fixed = [
+            v for v in group if not is_effect(draft, v) and links_of([v], structure.factors)[0]
+        ]
+        for members in linked_groups(fixed, structure.factors):
+            if 1 < sum(variable.size for variable in members) <= _MOST_COEFFICIENTS:
+                note = f"not conjugate: {links_of(members, structure.factors)[0][0].factor}"
+                draft.add(Stage.LOCATIONS, Newton, members, note=note)
+
+
+def is_effect(draft: Draft, variable: Variable) -> bool:
+    """Whether a variable is many independent elements, or has a prior with parameters to learn."""
+    prior = [
+        factor for factor in draft.structure.blanket(variable) if factor.origin == variable.name
+    ]
+    hierarchical = any(factor.value.variables != {variable} for factor in prior)
+    return variable.size > (1 if hierarchical else 10) and _is_separable(draft, variable)
+
+
+def _suits_augmentation(group: Sequence[Variable], links: Sequence[Link]) -> bool:
+    if not all(link.can_augment for link in links):
+        return False
+    rows = sum(link.factor.rows.size for link in links)
+    trials = sum(_typical(link) * link.factor.rows.size for link in links)
+    size = sum(variable.size for variable in group)
+    nearly_normal = (
+        size <= _MOST_COEFFICIENTS
+        and trials >= _ROWS_FOR_NORMALITY * size
+        and all(v.size <= 10 or len(group) <= 2 for v in group)
+    )
+    return trials <= _MOST_TRIALS_PER_ROW * rows and not nearly_normal
+
+
+def _typical(link: Link) -> float:
+    trials = link.trials
+    return float(trials.values.mean()) if isinstance(trials, Const) else trials.bounds.high

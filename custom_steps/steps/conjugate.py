@@ -1,0 +1,119 @@
+"""Exact draws from the conditionals that `structure.conjugacy` finds, and from priors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from custom_steps.compiler.code import Code
+from custom_steps.compiler.routines import RNG, STATUS, Buffer
+from custom_steps.graphs.tensors import Tensor
+from custom_steps.kernels import slicing
+from custom_steps.steps import drawing, targets
+from custom_steps.steps.base import Step
+from custom_steps.steps.conditional_check import check_densities_agree
+from custom_steps.structure.conjugacy import Conditional, conjugate
+from custom_steps.structure.factors import Declined, Factor
+from custom_steps.structure.model import Structure
+from custom_steps.structure.sites import Site
+from custom_steps.symbolic import algebra as alg
+from custom_steps.symbolic.expressions import Array, Flat, Read, Variable
+
+_TRIES = 8
+
+
+class Conjugate(Step):
+    """Draw each element from its full conditional, which is of a standard family."""
+
+    def write(self, code: Code, structure: Structure, report: Buffer) -> None:
+        (variable,) = self.variables(structure)
+        conditional = checked_conditional(structure, variable)
+        write_conjugate(code, structure.site(variable), conditional, structure.factors)
+
+
+class Forward(Step):
+    """Draw variables that no data inform from their priors, given their parents."""
+
+    conditional = "prior"
+    note = "no observed descendant"
+
+    def write(self, code: Code, structure: Structure, report: Buffer) -> None:
+        drawing.draw_from_priors(code, structure, self.names)
+
+
+def checked_conditional(structure: Structure, variable: Variable) -> Conditional:
+    """The variable's conditional, if it is conjugate, once it has been held against the model."""
+
+    def derive() -> Conditional:
+        if structure.graphs.is_curved(variable.name) and not variable.simplex:
+            raise Declined("its transform ties its elements together")
+        conditional = conjugate(structure.site(variable))
+        _check(structure, structure.site(variable), conditional)
+        return conditional
+
+    return structure.remember(("conditional", variable), derive)
+
+
+def _check(structure: Structure, site: Site, conditional: Conditional) -> None:
+    variable, (state, *others) = site.variable, structure.probes()
+    new = variable.within(variable.lower, variable.upper)
+    density = Flat(
+        site.element, conditional.log_density(Read(new, site.element.index)), variable.shape
+    )
+    # Elements that depend on each other are changed one at a time.
+    changed = (np.arange(variable.size) == variable.size // 2).reshape(
+        variable.shape
+    ) | site.independent
+
+    def log_density(value: Array) -> float:
+        return float(structure.evaluate(density, state, {new: value})[changed].sum())
+
+    current = state[variable.name]
+    if np.isfinite(log_density(current)):  # It need not be proper at an arbitrary state.
+        values = [np.where(changed, other[variable.name], current) for other in others]
+        try:
+            check_densities_agree(structure, variable, state, log_density, current, values)
+        except ValueError as error:
+            raise Declined(str(error)) from error
+
+
+def write_conjugate(
+    code: Code, site: Site, conditional: Conditional, factors: Sequence[Factor]
+) -> None:
+    x = site.variable
+    if x.simplex:
+        concentration, drawn = Buffer(x.size), Variable("draw", x.shape)
+        code.fill(concentration, Flat(site.element, conditional.parameters[0], x.shape))
+        code.call(conditional.draw, RNG, drawn, x.shape[-1], concentration)
+        drawing.assign(code, x, Tensor.reading(drawn, x.shape))
+    elif conditional.draws_within_bounds or not conditional.truncated:
+        with code.loop(site.element, writes=[x]) as index:
+            value = drawing.drawn(code, conditional.draw, *conditional.parameters)
+            drawing.settle(code, x, site.element, index, value)
+    else:
+        _write_truncated(code, site, conditional, factors)
+
+
+def _write_truncated(
+    code: Code, site: Site, conditional: Conditional, factors: Sequence[Factor]
+) -> None:
+    """Draw until a value is within bounds, and slice if a few tries fail.
+
+    Whether they fail does not depend on the current value, so the mixture is a valid update.
+    """
+    x = site.variable
+    routines = targets.site_routines(code, x, factors)
+    with code.loop(site.element, writes=[x]) as index:
+        lower, upper = code.values(site.lower, site.upper)
+        draw = drawing.drawn(code, conditional.draw, *conditional.parameters)
+        ends = code.values(*(alg.lookup(end, site.element.index) for end in (x.lower, x.upper)))
+        with code.block(f"for _ in range({_TRIES})"):
+            value = code.let(draw)
+            with code.block(f"if {lower} <= {value} <= {upper}"):
+                code.store(x, index, value)
+                code.line("break")
+        with code.block("else"):
+            code.call(
+                slicing.update_site, RNG, STATUS, *routines, x, index, *ends, "0", "2.0", "True"
+            )

@@ -1,0 +1,113 @@
+"""Joint draws of variables whose conditional is Gaussian, or can be made so."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from custom_steps.compiler.code import Code
+from custom_steps.compiler.routines import RNG, STATUS, Buffer, Routine
+from custom_steps.graphs.tensors import Tensor
+from custom_steps.kernels import faults, polya_gamma, sparse
+from custom_steps.steps import drawing
+from custom_steps.steps.base import Step
+from custom_steps.structure.factors import Declined
+from custom_steps.structure.gaussian import GaussianSystem
+from custom_steps.structure.links import Link, links_of
+from custom_steps.structure.model import Structure
+from custom_steps.symbolic.expressions import Variable
+
+type Augmentation = list[tuple[Link, Variable]]
+
+
+class Gaussian(Step):
+    """Draw several variables at once from their multivariate normal conditional.
+
+    The precision matrix is factorised as a sparse one (Rue, 2001). Logit and probit children are
+    first given latent variables (Polson, Scott and Windle, 2013; Albert and Chib, 1993).
+    """
+
+    def write(self, code: Code, structure: Structure, report: Buffer) -> None:
+        system, latents = system_of(structure, self.variables(structure))
+        for link, latent in latents:
+            kernel = (
+                polya_gamma.polya_gamma if link.op == "softplus" else polya_gamma.positive_normals
+            )
+            with code.loop(link.factor.rows) as row:
+                code.store(latent, row, drawing.drawn(code, kernel, link.trials, link.predictor))
+        Solver(system).draw(code)
+
+
+def system_of(
+    structure: Structure, variables: Sequence[Variable]
+) -> tuple[GaussianSystem, Augmentation]:
+    def derive() -> tuple[GaussianSystem, Augmentation]:
+        links, factors = links_of(variables, structure.factors)
+        for link in links:
+            if not link.can_augment:
+                raise Declined(f"not Gaussian: {link.factor}")
+        latents = [(link, Variable("latent", [link.factor.rows.size])) for link in links]
+        factors += [factor for link, latent in latents for factor in link.augmented(latent)]
+        return GaussianSystem(variables, factors), latents
+
+    return structure.remember(("gaussian", *variables), derive)
+
+
+class Solver:
+    """Writes the numerical work on a system."""
+
+    def __init__(self, system: GaussianSystem) -> None:
+        self._system = system
+        self._weights, self._values = Buffer(system.weight_count), Buffer(system.assembly.shape[0])
+        self._diagonal, self._solution = Buffer(system.size), Variable("solution", [system.size])
+        self._starts, self._rows = (x.astype(np.uint32) for x in (system.starts, system.rows))
+        self._factorise = self._write_factorisation()
+
+    def _write_factorisation(self) -> Routine:
+        """A routine that returns whether the precision is positive definite."""
+        system, code = self._system, Code()
+        code.values(*(weight for weight in system.weights if not weight.loops))
+        for weight, start in system.weights.items():
+            with code.loops(weight.loops):
+                code.store(self._weights, code.flat_index(weight.loops, start), code.value(weight))
+        matrix = system.assembly
+        pattern = (x.astype(np.uint32) for x in (matrix.indptr, matrix.indices))
+        by_rows = (
+            x.astype(np.uint32) for x in (system.row_starts, system.row_entries, system.row_columns)
+        )
+        # Kept apart from the model's own code, so that it is compiled once for all models.
+        numeric = Code()
+        numeric.call(sparse.assemble, self._values, *pattern, matrix.data, self._weights)
+        arrays = (
+            self._values,
+            self._starts,
+            self._rows,
+            *by_rows,
+            Buffer(system.size),
+            self._diagonal,
+        )
+        routine = numeric.routine(f"float64({numeric.invocation(sparse.factorise, *arrays)})")
+        return code.routine(code.invocation("call", routine, "0", "0.0"))
+
+    def _solve(self, code: Code, *, with_noise: bool) -> None:
+        solver = Code()
+        solver.call(
+            sparse.solve, RNG, self._solution, self._values, self._starts, self._rows, with_noise
+        )
+        code.run(solver.routine())
+        solution = Tensor.reading(self._solution, self._solution.shape)
+        for variable in self._system.variables:
+            code.fill(variable, solution.rearranged(self._system.places(variable)).flat)
+
+    def draw(self, code: Code) -> None:
+        with code.block(f"if not {code.invocation('call', self._factorise, '0', '0.0')}"):
+            code.call(faults.report, STATUS, faults.IMPROPER)
+        self._solve(code, with_noise=True)
+
+    def integrate(self, code: Code) -> str:
+        """Set the variables to their mean. The result, added to the density there, integrates them out."""
+        with code.block(f"if not {code.invocation('call', self._factorise, '0', '0.0')}"):
+            code.line("return -math.inf")
+        self._solve(code, with_noise=False)
+        return code.let(f"-0.5 * {code.invocation(sparse.log_product, self._diagonal)}")

@@ -1,0 +1,185 @@
+"""Recognise a full conditional from the statistics that its log density is linear in.
+
+A rule looks only at those statistics, so it covers every prior and every child that has them. To
+add a family, write its rule and list it in `_RULES`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from custom_steps.kernels import draws
+from custom_steps.structure.factors import Declined
+from custom_steps.structure.sites import Site
+from custom_steps.symbolic import algebra as alg
+from custom_steps.symbolic.expressions import ZERO, Expr
+from custom_steps.symbolic.operations import BELOW_ONE, LARGEST, SMALLEST
+from custom_steps.symbolic.printing import describe
+
+
+@dataclass(frozen=True)
+class Conditional:
+    family: str
+    draw: Callable[..., object]  # A kernel that takes the parameters.
+    parameters: tuple[Expr, ...]
+    log_density: Callable[[Expr], Expr]  # Normalised as if it were not truncated.
+    truncated: bool = False
+    draws_within_bounds: bool = False
+
+    def __str__(self) -> str:
+        always_is = self.draw is draws.power_law
+        return f"truncated {self.family}" if self.truncated and not always_is else self.family
+
+
+def _coefficients(site: Site, *statistics: Expr) -> list[Expr] | None:
+    """The coefficients of some statistics, if the site has no others."""
+    if not set(site.statistics) <= set(statistics):
+        return None
+    return [site.statistics.get(statistic, ZERO) for statistic in statistics]
+
+
+def _is_narrower(site: Site, lower: float, upper: float) -> bool:
+    return site.limited or site.lower.bounds.high > lower or site.upper.bounds.low < upper
+
+
+def _log_gamma(x: Expr) -> Expr:
+    return alg.apply("gammaln", x)
+
+
+def _normal_from(linear: Expr, square: Expr) -> tuple[Expr, Expr, Callable[[Expr], Expr]]:
+    variance = alg.divide(-0.5, square)
+    mean, sd = alg.mul(linear, variance), alg.power(variance, 0.5)
+
+    def log_density(x: Expr) -> Expr:
+        return alg.subtract(alg.mul(square, alg.power(alg.subtract(x, mean), 2)), alg.log(sd))
+
+    return mean, sd, log_density
+
+
+def _normal(site: Site) -> Conditional | None:
+    match _coefficients(site, site.value, alg.power(site.value, 2)):
+        case [linear, square] if square != ZERO:
+            mean, sd, log_density = _normal_from(linear, square)
+            if not _is_narrower(site, -LARGEST, LARGEST):
+                return Conditional("Normal", draws.normal, (mean, sd), log_density)
+            parameters = mean, sd, site.lower, site.upper
+            return Conditional(
+                "Normal", draws.truncated_normal, parameters, log_density, True, True
+            )
+    return None
+
+
+def _log_normal(site: Site) -> Conditional | None:
+    log_x = alg.log(site.value)
+    match _coefficients(site, log_x, alg.power(log_x, 2)):
+        case [linear, square] if square != ZERO:
+            mean, sd, of_log = _normal_from(alg.add(linear, 1), square)
+            return Conditional(
+                "LogNormal",
+                draws.lognormal,
+                (mean, sd),
+                lambda x: alg.subtract(of_log(alg.log(x)), alg.log(x)),
+                _is_narrower(site, SMALLEST, LARGEST),
+            )
+    return None
+
+
+def _beta(site: Site) -> Conditional | None:
+    def statistics(x: Expr) -> tuple[Expr, Expr]:
+        return alg.log(x), alg.log(alg.subtract(1, x))
+
+    found = _coefficients(site, *statistics(site.value))
+    if (
+        found is None
+        or site.value.bounds.high > 1
+        or (site.upper.bounds.low < BELOW_ONE and found[1] == ZERO)
+    ):
+        return None
+    a, b = (alg.add(coefficient, 1) for coefficient in found)
+    constant = alg.subtract(_log_gamma(alg.add(a, b)), alg.add(_log_gamma(a), _log_gamma(b)))
+    return Conditional(
+        "Beta",
+        draws.beta,
+        (a, b),
+        lambda x: alg.add(constant, *map(alg.mul, found, statistics(x))),
+        _is_narrower(site, SMALLEST, BELOW_ONE),
+    )
+
+
+def _gamma(site: Site) -> Conditional | None:
+    """Some power of the variable is Gamma: a rate or precision, a variance, a standard deviation."""
+    x = site.value
+    exponent = next((p for base, p in map(alg.split_power, site.statistics) if base == x), None)
+    if (
+        exponent is None
+        or (found := _coefficients(site, alg.log(x), alg.power(x, exponent))) is None
+    ):
+        return None
+    shape, rate = alg.divide(alg.add(found[0], 1), exponent), alg.negate(found[1])
+    constant = alg.subtract(alg.mul(shape, alg.log(rate)), _log_gamma(shape))
+
+    def log_density(y: Expr) -> Expr:
+        return alg.add(
+            constant, alg.mul(found[0], alg.log(y)), alg.mul(found[1], alg.power(y, exponent))
+        )
+
+    truncated = _is_narrower(site, SMALLEST, LARGEST)
+    if exponent == 1:
+        return Conditional(
+            "Gamma", draws.gamma, (shape, alg.power(rate, -1)), log_density, truncated
+        )
+    if exponent == -1:
+        return Conditional("InverseGamma", draws.invgamma, (shape, rate), log_density, truncated)
+    parameters = shape, rate, alg.as_expr(1 / exponent)
+    return Conditional(
+        f"Gamma for {site.variable.name}^{exponent:g}",
+        draws.gamma_power,
+        parameters,
+        log_density,
+        truncated,
+    )
+
+
+def _pareto(site: Site) -> Conditional | None:
+    if (found := _coefficients(site, alg.log(site.value))) is None:
+        return None
+    parameters = alg.add(found[0], 1), site.lower, site.upper
+    return Conditional(
+        "Pareto" if site.upper.bounds.low >= LARGEST else "power law",
+        draws.power_law,
+        parameters,
+        lambda x: alg.mul(found[0], alg.log(x)),
+        truncated=True,
+        draws_within_bounds=True,
+    )
+
+
+def _dirichlet(site: Site) -> Conditional | None:
+    found = _coefficients(site, alg.log(site.value))
+    if found is None or not site.independent or _is_narrower(site, SMALLEST, BELOW_ONE):
+        return None
+    concentration = alg.add(found[0], 1)
+    return Conditional(
+        "Dirichlet", draws.dirichlet, (concentration,), lambda x: alg.mul(found[0], alg.log(x))
+    )
+
+
+_RULES = [_normal, _beta, _gamma, _log_normal, _pareto]
+
+
+def conjugate(site: Site) -> Conditional:
+    """The site's conditional, for a real variable. Raises `Declined` if no rule knows it."""
+    if site.residuals:
+        raise Declined(f"not conjugate: {site.residuals[0]}")
+    rules = _RULES if site.value.bounds.low > 0 else [_normal]
+    for rule in [_dirichlet] if site.variable.simplex else rules:
+        if (found := rule(site)) is not None:
+            return found
+    x = site.value
+    unusual = [s for s in site.statistics if alg.split_power(s)[0] != x and s != alg.log(x)]
+    powers = [s for s in site.statistics if alg.split_power(s)[0] == x]
+    culprits = [
+        f"{describe(s)} in {site.origins[s]}" for s in unusual[-1:] or powers or site.statistics
+    ]
+    raise Declined(f"not conjugate: {' beside '.join(culprits) or 'the density is flat'}")

@@ -1,0 +1,84 @@
+"""Polynomial degrees and derivatives of expressions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from custom_steps.symbolic import algebra as alg
+from custom_steps.symbolic.expressions import ONE, ZERO, Axis, Expr, Read, Total, Variable
+from custom_steps.symbolic.rewriting import gather
+
+# The links of generalised linear models, with their derivatives.
+LINKS: dict[str, Callable[[Expr], Expr]] = {
+    "exp": alg.exp,
+    "softplus": lambda x: alg.apply("sigmoid", x),
+    "log_ndtr": lambda x: alg.exp(
+        alg.add(
+            alg.mul(-0.5, x, x), alg.negate(alg.apply("log_ndtr", x)), -0.5 * math.log(math.tau)
+        )
+    ),
+}
+
+
+def degree(expr: Expr, variables: Collection[Variable]) -> float:
+    """The degree of `expr` as a polynomial in some variables, or infinity if it is none."""
+
+    @cache
+    def of(node: Expr) -> float:
+        if node.variables.isdisjoint(variables):
+            return 0
+        if isinstance(node, Read):
+            return 1 if node.source in variables and of(node.position) == 0 else math.inf
+        if isinstance(node, Total) and node.fold == "add" and node.groups is None:
+            return of(node.body)
+        if node.op == "add" or (node.op == "where" and of(node.args[0]) == 0):
+            return max(map(of, node.args))
+        if node.op == "mul":
+            return sum(map(of, node.args))
+        base, exponent = alg.split_power(node)
+        return 2 * of(base) if exponent == 2 else math.inf
+
+    return of(expr)
+
+
+@dataclass(frozen=True)
+class Partial:
+    """A share of a derivative: `slope`, for the element that `read` gives, summed over `inner`."""
+
+    read: Read
+    slope: Expr
+    inner: tuple[Axis, ...] = ()
+
+
+def partials(expr: Expr, variables: Collection[Variable], outer: Expr = ONE) -> Iterator[Partial]:
+    """The derivative of a polynomial, or of links of polynomials, times `outer`."""
+    if expr.variables.isdisjoint(variables) or outer == ZERO:
+        return
+    if isinstance(expr, Read):
+        yield Partial(expr, outer)
+    elif isinstance(expr, Total):
+        # The same axis may be summed again in `outer`, as when a sum is squared.
+        axis = Axis(expr.axis.size)
+        for part in partials(gather(expr.body, expr.axis, axis.index), variables, outer):
+            yield Partial(part.read, part.slope, (axis, *part.inner))
+    else:
+        for arg, slope in _slopes(expr, outer):
+            yield from partials(arg, variables, slope)
+
+
+def _slopes(expr: Expr, outer: Expr) -> list[tuple[Expr, Expr]]:
+    args = expr.args
+    match expr.op:
+        case "add":
+            return [(arg, outer) for arg in args]
+        case "mul":
+            return [(arg, alg.mul(outer, *args[:i], *args[i + 1 :])) for i, arg in enumerate(args)]
+        case "where":
+            test, a, b = args
+            return [(a, alg.mul(test, outer)), (b, alg.mul(alg.negation(test), outer))]
+        case "power":
+            return [(args[0], alg.mul(outer, args[1], alg.power(args[0], alg.add(args[1], -1))))]
+    return [(args[0], alg.mul(outer, LINKS[expr.op](args[0])))]

@@ -1,0 +1,254 @@
+"""Moves of several variables along a ridge of a hierarchical posterior.
+
+A move is a group of transformations with its own variable. Drawing that variable from the density
+at the moved state, times the Jacobian, leaves the posterior invariant whichever group is chosen
+(Liu and Sabatti, 2000). These groups amount to switching between the centred and the non-centred
+form of an effect (Yu and Meng, 2011).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy import sparse
+
+from custom_steps.graphs.tensors import Tensor
+from custom_steps.structure import factors as fac
+from custom_steps.structure.derivatives import degree, partials
+from custom_steps.structure.factors import Factor
+from custom_steps.structure.supports import within_bounds
+from custom_steps.symbolic import algebra as alg
+from custom_steps.symbolic.expressions import (
+    ONE,
+    ZERO,
+    Array,
+    Axis,
+    Const,
+    Expr,
+    Read,
+    Variable,
+    unique,
+)
+from custom_steps.symbolic.operations import SMALLEST
+from custom_steps.symbolic.rewriting import Substitution, gather, total
+
+_MOST_SHIFTED = 20
+
+
+@dataclass(frozen=True)
+class Move:
+    amount: Variable
+    identity: float  # The amount that changes nothing.
+    moved: dict[Variable, Callable[[Const], Expr]]
+    log_jacobian: Expr = ZERO
+    unaffected: Sequence[Factor] = field(default_factory=list)
+    centred: bool = False  # Whether the model itself is written in the centred form.
+
+    def factors(self, factors: Sequence[Factor]) -> list[Factor]:
+        """The density of the amount."""
+        substitute = Substitution(variables=self.moved)
+        affected = [f for f in fac.involving(factors, self.moved) if f not in self.unaffected]
+        changed = [replace(factor, value=substitute(factor.value)) for factor in affected]
+        parts = [
+            part
+            for f in (*changed, Factor("", Axis(1), self.log_jacobian))
+            for part in fac.resplit(f)
+        ]
+        for variable, at in self.moved.items():
+            parts += within_bounds(variable, Tensor(variable.shape, at).flat)
+        return fac.involving(parts, [self.amount])
+
+
+def _prior_mean(effect: Variable, prior: Sequence[Factor]) -> Callable[[Const], Expr] | None:
+    """The mean of each element, if the prior has one square (effect - mean)^2 for each."""
+    match [
+        (f, p.args[0])
+        for f in prior
+        for p in alg.factors(f.value)
+        if p.op == "power" and effect in p.variables
+    ]:
+        case [(factor, inside)] if degree(inside, [effect]) == 1:
+            parts = list(partials(inside, [effect]))
+        case _:
+            return None
+    if len(parts) != 1 or parts[0].inner or not parts[0].read.position.static:
+        return None
+    positions = parts[0].read.position.positions(factor.rows)
+    if not np.array_equal(np.sort(positions), np.arange(effect.size)):
+        return None
+    offset = Substitution(variables={effect: lambda _: ZERO})(inside)
+    mean, rows = alg.negate(alg.divide(offset, parts[0].slope)), np.argsort(positions)
+    return (lambda at: gather(mean, factor.rows, alg.lookup(rows, at))) if mean.finite else None
+
+
+def _prior(effect: Variable, factors: Sequence[Factor]) -> list[Factor]:
+    return [f for f in fac.involving(factors, [effect]) if f.origin == effect.name]
+
+
+def _scale_in(product: Expr, movable: Collection[Variable]) -> tuple[Read, float, bool] | None:
+    """A single number s that `product` is proportional to s^p, or else to exp(p s), in."""
+    for part in alg.factors(product):
+        base, exponent = alg.split_power(part)
+        on_log_scale = part.op == "exp"
+        if on_log_scale:
+            coefficient, base = alg.split_coefficient(part.args[0])
+            exponent = alg.number(coefficient) or 0.0
+        usable = (
+            isinstance(base, Read) and base.source in movable and not base.axes and not base.integer
+        )
+        if usable and isinstance(base, Read) and exponent and (on_log_scale or base.bounds.low > 0):
+            return base, exponent, on_log_scale
+    return None
+
+
+def rescaling(
+    effect: Variable, factors: Sequence[Factor], movable: Collection[Variable]
+) -> Move | None:
+    """Stretch an effect about its mean, and change its scale parameter to match."""
+    prior = _prior(effect, factors)
+    others = [variable for variable in movable if variable != effect and not variable.simplex]
+    squares = [f.value for f in prior if degree(f.value, [effect]) == 2]
+    products = [
+        node
+        for factor in fac.involving(factors, [effect])
+        for node in factor.value.walk()
+        if factor not in prior
+        and node.op == "mul"
+        and degree(node, [effect]) == 1
+        and any(isinstance(n, Read) and n.source == effect for n in alg.factors(node))
+        | any(n.op == "total" for n in alg.factors(node))
+    ]
+    for candidates, order in ((squares, 2), (products, 1)):
+        for product in candidates:
+            if (found := _scale_in(product, others)) is not None:
+                mean = _prior_mean(effect, prior) if order == 2 else None
+                return _rescaling(effect, mean or (lambda _: ZERO), *found, order)
+    return None
+
+
+def _rescaling(
+    effect: Variable,
+    mean: Callable[[Const], Expr],
+    scale: Read,
+    exponent: float,
+    on_log_scale: bool,
+    order: int,
+) -> Move | None:
+    variable = scale.source
+    assert isinstance(variable, Variable)
+    if mean(Axis(effect.size).index).variables & {effect, variable}:
+        return None
+    amount = Variable("stretch", (), lower=SMALLEST)
+    c, k = Read(amount, ZERO), -order / exponent
+
+    def stretched(at: Const) -> Expr:
+        return alg.add(mean(at), alg.mul(c, alg.subtract(Read(effect, at), mean(at))))
+
+    def matched(at: Const) -> Expr:
+        old = Read(variable, at)
+        new = (
+            alg.add(old, alg.mul(k, alg.log(c))) if on_log_scale else alg.mul(old, alg.power(c, k))
+        )
+        return alg.where(alg.equal(at, scale.position), new, old)
+
+    # The last -1 turns the group's invariant measure, dc / c, into dc.
+    jacobian = alg.mul(effect.size + (0 if on_log_scale else k) - 1, alg.log(c))
+    return Move(amount, 1.0, {effect: stretched, variable: matched}, jacobian, centred=order == 2)
+
+
+def shifting(
+    effect: Variable, partners: Sequence[Variable], factors: Sequence[Factor]
+) -> Move | None:
+    """Shift an effect together with coefficients that it is confounded with.
+
+    The sum in which they meet stays as it is: a linear predictor, or else the effect's own
+    deviation from its prior mean.
+    """
+    prior = _prior(effect, factors)
+    curved = [f for f in fac.involving(factors, [effect]) if degree(f.value, [effect]) > 1]
+    for kept in ([f for f in curved if f not in prior], [f for f in curved if f in prior]):
+        sums = [(f, node) for f in kept for node in _linear_parts(f.value, effect)]
+        if sums and (move := _shift_within(effect, partners, sums)) is not None:
+            return move
+    return None
+
+
+def _linear_parts(expr: Expr, effect: Variable) -> Iterator[Expr]:
+    """The largest parts of `expr` that are linear in the effect."""
+    for node in expr.walk(lambda node: degree(node, [effect]) > 1):
+        if degree(node, [effect]) == 1:
+            yield node
+
+
+def _design(
+    sums: Sequence[tuple[Factor, Expr]], variable: Variable
+) -> tuple[sparse.csr_array, Expr] | None:
+    """The slopes of the stacked sums in a variable, as data times one common number."""
+    blocks, scales = [], set()
+    for factor, node in sums:
+        if degree(node, [variable]) > 1 or not set(node.axes) <= {factor.rows}:
+            return None
+        block = sparse.csr_array((factor.rows.size, variable.size))
+        for part in partials(node, [variable]):
+            data, scale = alg.split_coefficient(part.slope)
+            if scale.axes:
+                return None
+            scales.add(scale)
+            axes = factor.rows, *part.inner
+            at = (
+                factor.rows.index.positions(*axes).ravel(),
+                part.read.position.positions(*axes).ravel(),
+            )
+            block += sparse.csr_array((data.over(*axes).ravel(), at), block.shape)
+        blocks.append(block)
+    return (sparse.vstack(blocks, format="csr"), scales.pop()) if len(scales) == 1 else None
+
+
+def _shift_within(
+    effect: Variable, partners: Sequence[Variable], sums: Sequence[tuple[Factor, Expr]]
+) -> Move | None:
+    if (own := _design(sums, effect)) is None or np.diff(own[0].indptr).max() > 1:
+        return None
+    design, scale = own
+    squares = np.maximum((design * design).sum(axis=0), SMALLEST)
+    columns: list[tuple[Variable, int, Array]] = []
+    for partner in partners:
+        # A partner must enter the factors through these sums alone.
+        blind = Substitution(nodes={node: Read(effect, ZERO) for _, node in sums})
+        hidden = partner in scale.variables or any(
+            partner in blind(f.value).variables for f, _ in sums
+        )
+        other = None if hidden or partner.size > _MOST_SHIFTED else _design(sums, partner)
+        if other is None or other[1] != ONE:
+            continue
+        for j, column in enumerate(other[0].toarray().T):
+            direction = design.T @ column / squares
+            if column.any() and np.allclose(
+                design @ direction, column, rtol=0, atol=1e-13 * abs(column).max()
+            ):
+                columns.append((partner, j, direction))
+    if not columns or scale.bounds.low <= 0:
+        return None
+    amount, inner = Variable("shift", [len(columns)]), Axis(len(columns))
+    directions = np.stack([direction for *_, direction in columns], axis=1)
+
+    def lowered(at: Const) -> Expr:
+        weights = Const(directions[at.values.astype(np.int64)], (*at.axes, inner))
+        change = total("add", inner, alg.mul(weights, Read(amount, inner.index)))
+        return alg.subtract(Read(effect, at), alg.divide(change, scale))
+
+    def raised(partner: Variable) -> Callable[[Const], Expr]:
+        slot, is_moved = np.zeros(partner.size), np.zeros(partner.size)
+        for k, (variable, j, _) in enumerate(columns):
+            if variable == partner:
+                slot[j], is_moved[j] = k, 1
+        return lambda at: alg.add(
+            Read(partner, at), alg.mul(alg.lookup(is_moved, at), Read(amount, alg.lookup(slot, at)))
+        )
+
+    moved = {effect: lowered} | {
+        partner: raised(partner) for partner in unique(c[0] for c in columns)
+    }
+    return Move(amount, 0.0, moved, unaffected=[factor for factor, _ in sums])
