@@ -39,7 +39,7 @@ def growth(run: Run, limit: float) -> float:
 
 def timed_chain(sampler: Sampler, seed: int, limit: float) -> dict[str, Any]:
     """The smallest bulk ESS per CPU second of one chain, warm-up included."""
-    draws = 40
+    draws = sampler.fewest_draws
     while True:
         tune = min(sampler.warm_up, draws // 2)
         started = time.perf_counter()

@@ -10,6 +10,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from scipy.stats import gmean
 
 from .markdown import number, table
+from .measure import ENOUGH_DRAWS
 from .results import FOLDER, Record, model_results, succeeded
 from .samplers import SAMPLERS, US
 from .scoring import figures, standings
@@ -98,6 +99,16 @@ def notes(records: list[Record]) -> list[str]:
     for record in (record for record in records if "failed" in record):
         case = case_name(record["model"], record["size"])
         lines.append(f"- {title(record['sampler'])} failed on {case}: {record['failed']}")
+    cut = {
+        f"{title(record['sampler'])} on {case_name(record['model'], record['size'])}": None
+        for record in records
+        if record.get("draws", ENOUGH_DRAWS) < ENOUGH_DRAWS
+    }
+    if cut:
+        lines.append(
+            f"- Stopped by --limit before {ENOUGH_DRAWS:,} draws, so that warm-up weighs more: "
+            f"{'; '.join(cut)}."
+        )
     return list(dict.fromkeys(lines))
 
 

@@ -31,6 +31,7 @@ class Sampler(ABC):
     title: str
     version: str
     warm_up = 1000
+    fewest_draws = 40
 
     def __init__(self, model: ModuleType, data: Data) -> None:
         self.model = model

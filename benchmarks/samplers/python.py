@@ -95,6 +95,7 @@ class Nutpie(PyMCSampler):
 
     title = "nutpie"
     warm_up = 400  # nutpie's default
+    fewest_draws = 1000  # NUTS with a cut warm-up is slower, not faster
 
     def __init__(self, model: ModuleType, data: Data) -> None:
         super().__init__(model, data)
