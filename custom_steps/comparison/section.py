@@ -1,6 +1,5 @@
 """A comparison as a section of a report."""
 
-
 from ..reporting.document import Document
 from ..reporting.run import Runs
 from ..reporting.text import inline
