@@ -9,6 +9,7 @@ from ..datasets import PROJECT_DATA, Data
 
 SIZES = (1,)  # ten copies, 1.2 million values, would take each peer many minutes
 WATCHED = ("mu", "rho", "m", "r", "alpha", "beta")
+NUTPIE_UNJITTERED = (*WATCHED, "tau")  # or warm-up takes many times as long
 
 
 def data(size: int) -> Data:

@@ -11,7 +11,7 @@ from ..datasets import Data
 
 SIZES = (1, 10)
 WATCHED = ("rate", "transition")
-NUTPIE_UNJITTERED = ("rate",)  # jitter could swap the states
+NUTPIE_UNJITTERED = ("rate",)
 
 
 def data(size: int) -> Data:
@@ -39,7 +39,9 @@ def nutpie_model(d: Data) -> pm.Model:
     It samples four times as fast as a scan over time, and takes several times as long to compile.
     """
     with pm.Model() as model:
-        rate = pm.Gamma("rate", 50, 50 / d.typical)[:, None]
+        # The order costs no mass to speak of, and keeps warm-up from swapping two states.
+        in_order = pm.distributions.transforms.Ordered(positive=True)
+        rate = pm.Gamma("rate", 50, 50 / d.typical, default_transform=in_order)[:, None]
         transition = pm.Dirichlet("transition", d.sticky)
         emission = pt.exp(d.y * pt.log(rate) - rate - gammaln(d.y + 1))
         forward, log_scale = d.initial * emission[:, 0], 0
