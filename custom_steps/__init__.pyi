@@ -1,4 +1,5 @@
 from . import views as views
+from .checking.invariance import check as check
 from .comparison.race import compare as compare
 from .comparison.race import plot_comparison as plot_comparison
 from .diagnostics import ConvergenceWarning as ConvergenceWarning

@@ -34,17 +34,6 @@ def advance(
 
 
 @kernel
-def repeat(status: Integers, steps: Integers, sweeps: int, tuning: int) -> int:
-    """Run some sweeps without recording them. After a fault, return the step that had it."""
-    for _ in range(sweeps):
-        for k in range(steps.size):
-            call(steps[k], tuning, 0.0)
-            if status[0]:
-                return k
-    return -1
-
-
-@kernel
 def copy(out: Reals, values: Reals) -> None:
     for i in range(out.size):
         out[i] = values[i]

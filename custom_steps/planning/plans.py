@@ -65,16 +65,16 @@ def plan(model: pm.Model | None = None, step: Any = None) -> Plan:
     except NotImplementedError as reason:
         methods = [m for s in steps for m in (s.methods if isinstance(s, WholeModel) else [s])]
         return Plan([WholeModel(model, methods, str(reason))])
-    given = list(_flattened(steps, model))
+    given = list(flattened(steps, model))
     covered = tuple(sorted({name for step in given for name in step.names}))
     chosen = structure.remember(("plan", covered), lambda: choose_steps(structure, covered))
     return Plan([*given, *chosen])
 
 
-def _flattened(steps: list[Any], model: pm.Model) -> Iterator[Step]:
+def flattened(steps: list[Any], model: pm.Model) -> Iterator[Step]:
     for step in steps:
         if isinstance(step, CompoundStep | list | tuple):
-            yield from _flattened(getattr(step, "methods", step), model)
+            yield from flattened(getattr(step, "methods", step), model)
         elif isinstance(step, Step):
             if step.model is not model:
                 raise ValueError(f"{step!r} was built for another model")

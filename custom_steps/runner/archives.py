@@ -87,6 +87,13 @@ class Archive:
             for i, key in enumerate(self.keys)
         }
 
+    def require_last_rows(self, rows: list[int]) -> None:
+        """Each chain's last chunk is about to be added to, which would hide its loss."""
+        for (group, _), array in self.arrays().items():
+            for chain, count in enumerate(rows if group in DRAWN else []):
+                if count:
+                    _OnDisk(array, self.folder).read((chain, count - 1))
+
     def write(self, arrays: list[Any], chain: int, leg: Leg, seconds: float) -> None:
         for array, rows in zip(arrays, leg.rows, strict=True):
             if rows.size:
@@ -174,9 +181,9 @@ class _OnDisk(xr.backends.BackendArray):
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
         support = indexing.IndexingSupport.OUTER
-        return indexing.explicit_indexing_adapter(key, self.shape, support, self._read)
+        return indexing.explicit_indexing_adapter(key, self.shape, support, self.read)
 
-    def _read(self, key: tuple[Any, ...]) -> np.ndarray:
+    def read(self, key: tuple[Any, ...]) -> np.ndarray:
         try:
             return np.asarray(self._array.oindex[key] if key else self._array[()])
         except ValueError as error:

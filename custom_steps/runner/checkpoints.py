@@ -60,6 +60,8 @@ def checkpoint_in(folder: Path, request: Request, sampler: Sampler) -> Iterator[
         archive = Archive(folder) if (folder / MANIFEST).exists() else None
         if archive and any(archive.per_chain("sweeps")):
             _require_same_run(archive, description, request.random_seed is not None)
+            sweeps = archive.per_chain("sweeps")
+            archive.require_last_rows(list(map(request.schedule.rows_after, sweeps)))
             for leftover in (folder / "trace.zarr").rglob("*.partial"):
                 leftover.unlink()
         else:

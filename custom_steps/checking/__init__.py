@@ -1,0 +1,1 @@
+"""`cs.check`: test whether steps leave the posterior invariant."""

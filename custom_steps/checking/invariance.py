@@ -1,0 +1,139 @@
+"""`cs.check`."""
+
+from __future__ import annotations
+
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+from custom_steps.checking.experiment import Broken, Experiment, Ranks
+from custom_steps.checking.ranks import RIVALS, p_values
+from custom_steps.checking.references import Background, Untestable
+from custom_steps.checking.verdicts import FAILS, PASSES, UNTESTED, Check, Verdict
+from custom_steps.planning.plans import flattened
+from custom_steps.runner.request import count
+from custom_steps.steps.base import Step, as_list
+from custom_steps.steps.foreign import ForeignStep
+from custom_steps.structure.model import structure_of
+from custom_steps.symbolic.expressions import Array
+
+_SUSPICIOUS = 0.05  # A first round below this p-value is followed by a larger one.
+_GLARING = 1e-9  # Below this, a second round of the same size is enough.
+_FEWEST_REPLICATES, _MOST_REPLICATES = 1000, 10_000
+_UPDATES = 400_000
+_UNSOUND_CONTROL = 0.005
+
+
+def check(
+    steps: Any,
+    *,
+    replicates: int | None = None,
+    transitions: int = 15,
+    false_alarm_rate: float = 0.001,
+    random_seed: int | np.random.Generator | None = None,
+    model: pm.Model | None = None,
+) -> Check:
+    """Test that each step leaves the posterior invariant.
+
+    Reference steps, which use only the model's log density, make eight independent draws of a
+    step's variables while the others stay fixed. The step moves the last of them. If it is right,
+    the result is still a draw like the other seven, so its rank among them is exactly uniform. A
+    suspicious first round is followed by a larger one (Gandy and Scott, 2020).
+
+    The data are never simulated anew, so steps may close over them, and models with a Potential or
+    an improper prior can be tested too.
+
+    Parameters
+    ----------
+    steps
+        A step or a list of them, ours or PyMC's, such as `cs.plan()`. Each is tested alone.
+    replicates : int, optional
+        The ranks in the first round: by default 10,000, or down to 1,000 where they are costly.
+        Four times as many find a fault half as large.
+    transitions : int
+        How often the step is applied to each draw. Raise it for a step that moves slowly.
+    false_alarm_rate : float
+        The largest chance that some step fails although all are right.
+    random_seed : int or Generator, optional
+    model : optional
+        By default, the model that the steps were built for.
+
+    Returns
+    -------
+    Check
+        It prints a verdict for each variable, has `table()` and `plot()`, and is true only if all
+        pass. A step is "untested" where the reference cannot give independent draws.
+    """
+    given = as_list(steps)
+    built_for = next((step.model for step in given if isinstance(step, Step)), None)
+    model = pm.modelcontext(built_for if model is None else model).root
+    if not (tested := list(flattened(given, model))):
+        raise ValueError("there are no steps to check")
+    if not 1e-6 <= false_alarm_rate <= _SUSPICIOUS:
+        raise ValueError(f"false_alarm_rate must lie between 1e-6 and {_SUSPICIOUS}")
+    replicates = None if replicates is None else count("replicates", replicates, 100)
+    transitions = count("transitions", transitions)
+    structure, rng = structure_of(model), np.random.default_rng(random_seed)
+    background = cache(partial(Background, structure, rng))
+    # The rounds are independent, so their chances of a false alarm multiply.
+    level = false_alarm_rate / _SUSPICIOUS / len(tested)
+    verdicts = []
+    for step in tested:
+        try:
+            experiment = Experiment(step, structure, background(), rng)
+            size = replicates or _affordable(step, experiment)
+            verdicts += _judge(step, experiment, size, transitions, level)
+        except (Broken, Untestable) as reason:
+            word = FAILS if isinstance(reason, Broken) else UNTESTED
+            verdicts += [Verdict(name, step.kind, word, str(reason)) for name in step.names]
+    return Check(verdicts, false_alarm_rate)
+
+
+def _affordable(step: Step, experiment: Experiment) -> int:
+    if isinstance(step, ForeignStep):
+        return _FEWEST_REPLICATES
+    return int(np.clip(_UPDATES // experiment.updates_in_gap, _FEWEST_REPLICATES, _MOST_REPLICATES))
+
+
+def _judge(
+    step: Step, experiment: Experiment, replicates: int, transitions: int, level: float
+) -> list[Verdict]:
+    ranks = experiment.ranks(replicates, transitions, confirming=False)
+    if (p := p_values(ranks.stepped)).min() * p.size < _SUSPICIOUS:
+        again = replicates if p.min() < _GLARING else 4 * replicates
+        ranks = experiment.ranks(again, transitions, confirming=True)
+    return [_verdict(step, name, experiment, ranks, level) for name in step.names]
+
+
+def _verdict(step: Step, name: str, experiment: Experiment, ranks: Ranks, level: float) -> Verdict:
+    p = _adjusted(ranks.stepped)
+    columns = [i for i, x in enumerate(experiment.statistics) if x.variable == name]
+    # The variable's own ranks say most, so the log density is shown only if it alone fails.
+    worst = min(columns, key=lambda i: p[:, i].min(), default=0)
+    if p[:, 0].min() < level <= p[:, worst].min():
+        worst = 0
+    label, shown, p_value = experiment.statistics[worst].label, ranks.stepped[:, worst], p[:, worst]
+    word, note = PASSES, ""
+    if p_value.min() < level:
+        word, note = FAILS, f"{label} {_symptom(shown, p_value)}"
+        if _adjusted(ranks.controls).min() < _UNSOUND_CONTROL:
+            word = UNTESTED
+            note += ", but the reference fails its own test: it may be trapped in one mode"
+    elif columns and not ranks.moved[columns].any():
+        word, note = UNTESTED, "the step never moved it"
+    return Verdict(name, step.kind, word, note, min(p_value.min(), 1.0), label, shown)
+
+
+def _adjusted(ranks: Array) -> Array:
+    p = p_values(ranks)
+    return p * p.size
+
+
+def _symptom(ranks: Array, p_value: Array) -> str:
+    shift, spread = p_value
+    if shift <= spread:
+        return f"comes out too {'high' if ranks.mean() > RIVALS / 2 else 'low'}"
+    is_wide = abs(ranks - RIVALS / 2).mean() > (RIVALS + 1) / 4
+    return f"is spread too {'widely' if is_wide else 'narrowly'}"
