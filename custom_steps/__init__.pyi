@@ -14,6 +14,7 @@ from .planning.plans import plan as plan
 from .reporting.exact import Marginal as Marginal
 from .reporting.exact import correlation as correlation
 from .reporting.graph import dependencies as dependencies
+from .reporting.independence import d_separated as d_separated
 from .reporting.sections import report as report
 from .runner.archives import open_checkpoint as open_checkpoint
 from .runner.sampling import sample as sample
