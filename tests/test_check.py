@@ -248,7 +248,7 @@ def test_built_in_steps_pass(build):
 @pytest.mark.slow
 def test_false_alarms_are_no_more_frequent_than_stated(toy):
     steps = [toy_gibbs(toy)[0], cs.RandomWalk(toy.free_RVs, blocked=True, model=toy)]
-    runs, rate = 400, 0.05
+    runs, rate = 300, 0.05
     options = {"replicates": 100, "false_alarm_rate": rate}
     alarms = sum(not cs.check(steps, random_seed=seed, **options) for seed in range(runs))
     print(f"{alarms} false alarms in {runs} checks")

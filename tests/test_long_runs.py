@@ -115,6 +115,22 @@ def test_ctrl_c_returns_the_draws_so_far(sample, way, tmp_path, monkeypatch):
     assert_same(trace, sample(made, thin=ENDLESS["thin"], chains=3))
 
 
+@pytest.mark.slow
+def test_ctrl_c_stops_every_chain_that_pymc_runs_in_turn(monkeypatch):
+    calls, real_step = iter(range(100)), pm.NUTS.step
+
+    def step(*args):
+        if next(calls, None) == 99:
+            signal.raise_signal(signal.SIGINT)
+        return real_step(*args)
+
+    monkeypatch.setattr(pm.NUTS, "step", step)
+    with pm.Model() as model, pytest.warns(UserWarning, match="interrupted"):
+        built = model, NUTS(pm.Normal("x"))
+        trace = long_run.sample(5000, built, tune=20, cores=1, initvals=[{"x": 0.0}, {"x": 1.0}])
+    assert dict(trace.posterior.sizes) == {"chain": 1, "draw": 79}
+
+
 def test_ctrl_c_during_tuning_has_nothing_to_return(sample, monkeypatch):
     with ctrl_c_when(monkeypatch, all), pytest.raises(KeyboardInterrupt):
         sample(tune=10**11)

@@ -104,6 +104,8 @@ def _judge(
     if (p := p_values(ranks.stepped)).min() * p.size < _SUSPICIOUS:
         again = replicates if p.min() < _GLARING else 4 * replicates
         ranks = experiment.ranks(again, transitions, confirming=True)
+    else:
+        level = 0  # Only a second round can fail a step.
     return [_verdict(step, name, experiment, ranks, level) for name in step.names]
 
 

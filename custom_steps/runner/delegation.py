@@ -4,6 +4,10 @@ from __future__ import annotations
 
 import os
 import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -17,22 +21,27 @@ from custom_steps.steps.foreign import WholeModel
 from custom_steps.structure.model import structure_of
 
 
-def sample_with_pymc(request: Request) -> xr.DataTree:
+def sample_with_pymc(request: Request, tune: int | None) -> xr.DataTree:
     """Call `pm.sample`, which picks nutpie where it can, and return what our loop would."""
     schedule, (step,) = request.schedule, request.plan
     if not isinstance(step, WholeModel):
         # PyMC holds every sweep, tuning included, until it has finished.
         size = sum(x.size for x in structure_of(request.model).variables.values())
         require_memory(8 * size * request.chains * schedule.sweeps)
+    methods, initvals = getattr(step, "methods", None) or None, _initvals(request.initvals)
+    # A callback would rule nutpie out.
+    suits_nutpie = not (methods or isinstance(initvals, list) or request.model.discrete_value_vars)
+    in_turn = request.cores == 1 and not (suits_nutpie and find_spec("nutpie"))
     started, own_cpu, all_cpu = time.perf_counter(), time.thread_time(), _cpu_time()
     trace = pm.sample(
         schedule.draws * schedule.thin,
-        tune=schedule.tune,
+        tune=schedule.tune if in_turn else tune,
         chains=request.chains,
         cores=request.cores,
-        step=getattr(step, "methods", None) or None,
+        step=methods,
         random_seed=request.seeds[0] if len(set(request.seeds)) == 1 else request.seeds,
-        initvals=_initvals(request.initvals),
+        initvals=initvals,
+        callback=_stop_later_chains(schedule.sweeps) if in_turn else None,
         var_names=request.var_names,
         progressbar=request.progressbar,
         quiet=not request.progressbar,
@@ -45,6 +54,7 @@ def sample_with_pymc(request: Request) -> xr.DataTree:
         raise KeyboardInterrupt
     attrs = trace["posterior"].attrs
     sampling = attrs["sampling_time"]
+    schedule = replace(schedule, tune=int(attrs["tuning_steps"]))
     # This thread compiles, and it also samples unless nutpie's threads do.
     compiling = 1.0 if attrs["inference_library"] == "nutpie" else 1 - sampling / seconds
     cpu_time = max(_cpu_time() - all_cpu - compiling * own_cpu, 0.0)
@@ -60,6 +70,18 @@ def sample_with_pymc(request: Request) -> xr.DataTree:
             kept = kept.copy(deep=schedule.thin > 1)
             groups[name] = kept.assign_coords(draw=np.arange(kept.sizes["draw"])).assign_attrs(ours)
     return xr.DataTree.from_dict({name: group for name, group in groups.items() if group})
+
+
+def _stop_later_chains(sweeps: int) -> Callable[..., None]:
+    """On one core, Ctrl-C would only make PyMC go on to the next chain."""
+    made: Counter[int] = Counter()
+
+    def callback(draw: Any, **_: Any) -> None:
+        if draw.chain and made[draw.chain - 1] < sweeps:
+            raise KeyboardInterrupt
+        made[draw.chain] += 1
+
+    return callback
 
 
 def _draws_made(posterior: xr.Dataset, request: Request) -> int:

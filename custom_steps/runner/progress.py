@@ -15,7 +15,7 @@ def progress_bar(shown: bool, total: int) -> Iterator[Callable[[Sequence[int]], 
     if not shown:
         yield lambda _: None
         return
-    columns = *Progress.get_default_columns(), MofNCompleteColumn(), "sweeps"
-    with Progress(*columns, console=Console(stderr=True), auto_refresh=False) as bar:
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(*columns, "sweeps", console=Console(stderr=True), auto_refresh=False) as bar:
         task = bar.add_task("Sampling", total=total)
         yield lambda sweeps: bar.update(task, completed=min(sum(sweeps), total), refresh=True)

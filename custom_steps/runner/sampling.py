@@ -35,7 +35,7 @@ _DIAGNOSED_BYTES = 2**27
 
 def sample(
     draws: int = 1000,
-    tune: int = 1000,
+    tune: int | None = None,
     chains: int | None = None,
     cores: int | None = None,
     step: Any = None,
@@ -60,8 +60,8 @@ def sample(
     ----------
     draws : int
         The draws to store from each chain.
-    tune : int
-        The sweeps that come first, during which steps adapt.
+    tune : int, optional
+        The sweeps that come first, during which steps adapt: 1000, or nutpie's own default.
     chains, cores : int, optional
         By default there is a thread for each CPU, up to four, and as many chains, but at least two.
     step : optional
@@ -96,7 +96,8 @@ def sample(
     model = pm.modelcontext(model).root
     cores = count("cores", min(4, os.cpu_count() or 1) if cores is None else cores)
     chains = count("chains", max(2, cores) if chains is None else chains)
-    lengths = count("draws", draws), count("tune", tune, 0), count("thin", thin)
+    tuning = 1000 if tune is None else count("tune", tune, 0)
+    lengths = count("draws", draws), tuning, count("thin", thin)
     if not isinstance(executor, Executor | None):
         raise TypeError(
             "executor must be a concurrent.futures.Executor, such as a Dask client's get_executor()"
@@ -118,7 +119,7 @@ def sample(
             raise ValueError(f"this run can have no checkpoint or executor: {obstacle}")
         trace, seconds = _sample_in_our_loop(request, checkpoint, executor)
     elif len(request.plan) == 1 and isinstance(request.plan[0], NUTS | WholeModel):
-        trace = sample_with_pymc(request)
+        trace = sample_with_pymc(request, tune)
         seconds = trace["posterior"].attrs["sampling_time"]
     else:
         trace, seconds = _sample_in_our_loop(request, None, None)
@@ -127,7 +128,7 @@ def sample(
         trace[group].attrs["compile_time"] = time.perf_counter() - started - seconds
     if not (made := trace["posterior"].sizes["draw"]):
         raise KeyboardInterrupt
-    if made < draws:
+    if made < draws or trace["posterior"].sizes["chain"] < chains:
         warnings.warn(f"interrupted after {made} draws of each chain", stacklevel=2)
     elif compute_convergence_checks:
         warn_about_convergence(trace if checkpoint is None else _excerpt(trace))
