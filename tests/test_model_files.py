@@ -210,3 +210,16 @@ def test_a_rival_that_crashes_gets_a_row_and_costs_nothing_else(file, monkeypatc
     assert main(["compare", "mean.py", "--out", "o"]) == 0
     for text in (capsys.readouterr().out, (file.parent / "o/comparison.html").read_text("utf-8")):
         assert "nuts failed with RuntimeError: no such luck" in text and "converged" in text
+
+
+def test_a_sampler_brings_its_own_effort_unless_overruled(file):
+    file.write_text(MODEL + 'effort = {"walk": {"thin": 7}}')
+    loaded = cs.load_model(file)
+    choices = [{}, {"sampler": "automatic"}, {"thin": 2}]
+    assert [loaded.resolve(chosen)["thin"] for chosen in choices] == [7, 1, 2]
+    compared = cs.Study(loaded, {"draws": 10, "tune": 10, "chains": 1}).run_comparison()
+    assert [run.trace["posterior"].attrs["thin"] for run in compared[:3]] == [7, 1, 1]
+
+    file.write_text(MODEL + 'effort = {"wlak": {"thin": 7}}')
+    with pytest.raises(ValueError, match="`effort` must be"):
+        cs.load_model(file)

@@ -158,5 +158,5 @@ def _note(name: str, run: Run) -> str:
     if name == PYMC and run.model is not None:
         notes += [why_not_nuts(run.model), "This is PyMC's default assignment of steps."]
     if run.divergences:
-        notes.append(f"NUTS diverged in {run.divergences:,} draws.")
+        notes.append(f"NUTS diverged in {run.divergences:,} of the draws.")
     return " ".join(filter(None, notes))

@@ -9,12 +9,12 @@ from .race import comparison_table, plot_comparison
 def add_comparison(document: Document, runs: Runs, conditions: str = "") -> None:
     """Add the table, its notes and its plot."""
     table = comparison_table(runs)
-    settings = runs[0].settings
+    warm_ups = " or ".join(f"{n:,}" for n in sorted({run.settings["tune"] for run in runs}))
     against = table["against"].iloc[0]
     document.add(
         "## Samplers compared",
-        f"Each sampler ran {settings['chains']} chains in turn on one core, with "
-        f"{settings['tune']:,} sweeps of warm-up in each. {inline(conditions)}",
+        f"Each sampler ran {runs[0].settings['chains']} chains in turn on one core, with "
+        f"{warm_ups} sweeps of warm-up in each. {inline(conditions)}",
     )
     caption = (
         "Sampling time includes the warm-up. ESS is the smallest and R-hat the largest of any "

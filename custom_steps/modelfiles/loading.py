@@ -100,6 +100,7 @@ class ModelFile:
     caveat: Any = ""
     answers: Sequence[str] = ()
     defaults: Settings = field(default_factory=dict)
+    effort: Mapping[str, Settings] = field(default_factory=dict)
     comparison: Settings = field(default_factory=dict)
     sweeps: Mapping[str, list[Settings]] = field(default_factory=dict)
     show: Mapping[str, View] = field(default_factory=dict)
@@ -114,6 +115,9 @@ class ModelFile:
                 raise TypeError(f"{self.path.name}: `{name}` must be {_FORMS[name]}")
         if taken := set(self.samplers) & set(BUILT_IN):
             raise ValueError(f"{self.path.name}: {taken.pop()!r} names a built-in sampler")
+        for name, settings in self.effort.items():
+            if name not in {*self.samplers, *BUILT_IN} or settings.keys() - {"tune", "thin"}:
+                raise ValueError(f"{self.path.name}: `effort` must be {_FORMS['effort']}")
 
     def resolve(self, chosen: Settings) -> Settings:
         """Complete some settings with the defaults, and refuse any that the file does not know."""
@@ -127,6 +131,7 @@ class ModelFile:
             **self.defaults,
             **chosen,
         }
+        settings |= self.effort.get(settings["sampler"], {}) | chosen
         functions = [self.model, self.derived, self.exact, self.caveat]
         functions += [*self.datasets.values(), *self.samplers.values(), *self.starts.values()]
         known = [*DEFAULTS, *(n for f in functions for n in parameters(f) if n not in SUPPLIED)]
@@ -187,11 +192,13 @@ _KINDS: dict[str, Any] = {
     "samplers": object,
     "starts": object,
     "defaults": object,
+    "effort": dict,
     "comparison": object,
     "sweeps": list,
     "show": View,
 }
 _FORMS = dict.fromkeys(_KINDS, "a dict") | {
+    "effort": "a dict that gives samplers their own tune and thin",
     "sweeps": "a dict of cs.sweep(...)",
     "show": "a dict of views",
 }

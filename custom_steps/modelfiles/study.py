@@ -88,19 +88,10 @@ class Study:
         If `capped`, the user's choice of draws, tune or thin can shorten these runs but not
         lengthen them.
         """
-        draws = min(self.file.resolve({})["draws"], MOST_COMPARED_DRAWS)
-        usual = self.file.resolve({"draws": draws, "thin": 1} | self.file.comparison)
-        shared = {"draws": draws, "thin": 1} | self.file.comparison | self.chosen
-        for name in self.chosen.keys() & {"draws", "tune", "thin"} if capped else ():
-            shared[name] = min(shared[name], usual[name])
         ours = [self.chosen["sampler"]] if "sampler" in self.chosen else list(self.file.samplers)
         # A sampler may come with its own form of the model, so ask of the one that NUTS would get.
-        built_in = rivals(self.file.setup(**shared | {"sampler": NUTS}).model)
-        # Thinning is for cheap sweeps. It would only multiply the wait for PyMC's samplers.
-        runs = [
-            shared | {"sampler": name} | ({"thin": 1} if name in PYMCS else {})
-            for name in dict.fromkeys([*ours, *built_in])
-        ]
+        built_in = rivals(self.file.setup(**self._entry(NUTS, capped)).model)
+        runs = [self._entry(name, capped) for name in dict.fromkeys([*ours, *built_in])]
         self.announce(COMPARISON)
         compared = self.groups[COMPARISON] = self._run(runs, cores=1)
         compared.varied = ["sampler"]
@@ -112,6 +103,17 @@ class Study:
         changed = self.file.comparison.keys() - EFFORT.keys() - self.chosen.keys()
         listed = ", ".join(f"{n} = {plain(self.file.comparison[n])}" for n in sorted(changed))
         return f"The comparison uses {listed}." if listed else ""
+
+    def _entry(self, sampler: str, capped: bool) -> Settings:
+        """Return one sampler's settings in the comparison."""
+        draws = min(self.file.resolve({})["draws"], MOST_COMPARED_DRAWS)
+        own = self.file.effort.get(sampler, {}) | {"sampler": sampler}
+        usual = {"draws": draws, "thin": 1} | self.file.comparison | own
+        settings = usual | self.chosen | {"sampler": sampler}
+        for name in self.chosen.keys() & {"draws", "tune", "thin"} if capped else ():
+            settings[name] = min(settings[name], self.file.resolve(usual)[name])
+        # Thinning is for cheap sweeps. It would only multiply the wait for PyMC's samplers.
+        return settings | ({"thin": 1} if sampler in PYMCS else {})
 
     def _run(self, runs: list[Settings], **options: Any) -> Runs:
         """Make each run, unless the same one has been made already."""

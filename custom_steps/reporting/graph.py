@@ -86,7 +86,7 @@ def _plate(model: pm.Model, name: str) -> str:
         f"{dim} ({len(labels)})" if (labels := model.coords.get(dim)) else dim or length or "n"
         for dim, length in zip(dims, shape, strict=False)
     ]
-    return " x ".join(map(str, axes))
+    return " \N{MULTIPLICATION SIGN} ".join(map(str, axes))
 
 
 def _literal(label: str) -> str:

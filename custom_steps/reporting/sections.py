@@ -139,7 +139,7 @@ def verdict(run: Run) -> tuple[str, str]:
     headline = VERDICTS[diagnosis.verdict]
     if run.divergences:
         headline = "The answers may be biased." if diagnosis.converged else headline
-        reasons = [f"NUTS diverged in {run.divergences:,} draws.", *reasons]
+        reasons = [f"NUTS diverged in {run.divergences:,} of the draws.", *reasons]
     return f"{run.caveat} {headline}".strip(), " ".join(reasons)
 
 
