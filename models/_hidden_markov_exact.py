@@ -1,6 +1,7 @@
 """The forward-backward recursions in logarithms, and what they give: EM and the exact posterior.
 
 Everything is computed for a whole array of values of tau at once. Its prior is Gamma(1, 1).
+A missing observation is NaN, and says nothing.
 """
 
 from collections import deque
@@ -29,8 +30,8 @@ class Chain:
 
     def posterior(self, y):
         """Return the posterior of tau, on a grid that covers its conditional given any path."""
-        squares = (y[:, None] - self.levels) ** 2
-        unit = stats.gamma(1 + len(y) / 2)
+        squares = (y[~np.isnan(y), None] - self.levels) ** 2
+        unit = stats.gamma(1 + len(squares) / 2)
         low = unit.ppf(1e-12) / (1 + squares.max(axis=1).sum() / 2)
         high = unit.isf(1e-12) / (1 + squares.min(axis=1).sum() / 2)
         tau = np.geomspace(low, high, 1000)
@@ -47,17 +48,19 @@ class Chain:
     def em(self, y, starts, most_steps=1000):
         """Return the iterates from each start, a row for each step, until none moves."""
         path = [np.asarray(starts, dtype=float)]
-        squares = (y[:, None] - self.levels) ** 2
+        seen = ~np.isnan(y)
+        squares = (y[seen, None] - self.levels) ** 2
         for _ in range(most_steps):
-            expected = np.einsum("isk,ik->s", self.smooth(y, path[-1]), squares)
-            path.append(len(y) / (2 + expected))
+            expected = np.einsum("isk,ik->s", self.smooth(y, path[-1])[seen], squares)
+            path.append(seen.sum() / (2 + expected))
             if np.allclose(path[-1], path[-2], rtol=1e-9, atol=0):
                 break
         return np.array(path)
 
     def _emission(self, value, tau):
         tau = np.asarray(tau)[..., None]
-        return (np.log(tau / (2 * np.pi)) - tau * (value - self.levels) ** 2) / 2
+        density = (np.log(tau / (2 * np.pi)) - tau * (value - self.levels) ** 2) / 2
+        return np.zeros_like(density) if np.isnan(value) else density
 
     def _forward(self, y, tau):
         predicted = np.log(self.initial)

@@ -26,18 +26,24 @@ def model(data, sampler, alpha=1.0):
         chances = pm.math.stack([a**2 + 2 * a * o, b**2 + 2 * b * o, 2 * a * b, o**2])
         pm.Multinomial("n", data.sum(), chances, observed=data, dims="type")
         if sampler == "gibbs":
-            pm.Binomial("z_AA", data[0], a / (a + 2 * o))
-            pm.Binomial("z_BB", data[1], b / (b + 2 * o))
+            for name, parameters in missing_counts(model, data).items():
+                pm.Binomial(name, *parameters)
     return model
+
+
+def missing_counts(model, data):
+    """The binomial size and chance of z_AA and z_BB. A type that nobody has hides nothing."""
+    hidden = {"z_AA": (data[0], model.p_A), "z_BB": (data[1], model.p_B)}
+    return {name: (n, p / (p + 2 * model.p_O)) for name, (n, p) in hidden.items() if n}
 
 
 def gibbs(model, data, alpha):
     n_a, n_b, n_ab, n_o = data
-    a, b, o, z_aa, z_bb = model.p_A, model.p_B, model.p_O, model.z_AA, model.z_BB
+    z_aa, z_bb = (model.named_vars.get(name, 0) for name in ("z_AA", "z_BB"))
     alleles = [n_a + n_ab + z_aa, n_b + n_ab + z_bb, 2 * n_o + n_a + n_b - z_aa - z_bb]
+    counts = missing_counts(model, data)
     return [
-        cs.Gibbs(z_aa, pm.Binomial.dist(n_a, a / (a + 2 * o))),
-        cs.Gibbs(z_bb, pm.Binomial.dist(n_b, b / (b + 2 * o))),
+        *(cs.Gibbs(model[name], pm.Binomial.dist(*counts[name])) for name in counts),
         cs.Gibbs(model.p, pm.Dirichlet.dist(alpha + pm.math.stack(alleles))),
     ]
 
@@ -56,12 +62,12 @@ samplers = {"gibbs": gibbs, "direct": direct}
 starts = {f"mostly {name}": {"p": 0.1 + 0.7 * np.eye(3)[i]} for i, name in enumerate("ABO")}
 starts["even"] = {"p": np.full(3, 1 / 3)}
 answers = ["p_A", "p_B", "p_O"]
-defaults = {"start": tuple(starts), "draws": 5000, "tune": 500}
-comparison = {"start": None, "draws": 1000, "thin": 10}
+defaults = {"draws": 5000, "tune": 500}
+comparison = {"draws": 1000, "thin": 3}
 
 sweeps = {
-    "tuning": cs.sweep(sampler="direct", tightness=[0.05, 1.0, 20.0], tune=2000),
-    "both": cs.sweep(sampler=["gibbs", "direct"]),
+    "tuning": cs.sweep(sampler="direct", tightness=[0.05, 1.0, 20.0]),
+    "both": cs.sweep(sampler=["gibbs", "direct"], start=tuple(starts)),
 }
 show = {
     "tuning_table": views.mixing("p_A", of="tuning", caption="Direct Metropolis-Hastings."),

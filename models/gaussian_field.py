@@ -118,11 +118,13 @@ def queries(rng):
 
 samplers = {"gibbs": gibbs}
 answers = [*NODES, *PAIRS]
-defaults = {"draws": 10_000}
+defaults = {"draws": 50_000}
 comparison = {"draws": 1000, "tune": 500}
 
 show = {
-    "matrix_chart": views.heatmap(matrices, caption="The zeros are in the precision alone."),
+    "matrix_chart": views.heatmap(
+        matrices, caption="The draws recover P, up to Monte Carlo error."
+    ),
     "edge_table": views.table(edges, caption="Each pair, given the other two variables."),
     "shape_graph": views.graph(lambda: network(*SHAPES), caption="A chain, a fork, a collider."),
     "query_table": views.table(queries, caption="With correlations in 10,000 simulated draws."),

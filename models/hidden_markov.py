@@ -22,7 +22,7 @@ chain = Chain(
 
 
 def read(file):
-    return cs.read_table(file, {"y": "number"})["y"].to_numpy()
+    return cs.read_table(file, {"y": "outcome"})["y"].to_numpy()
 
 
 def simulated(length=500, true_tau=2.0):
@@ -43,7 +43,7 @@ def model(data):
 
 
 def gibbs(model, data):
-    squares = ((data - model.level) ** 2).sum()
+    squares = ((model.y - model.level) ** 2).sum()
     return [
         cs.ForwardBackward(model.state),
         cs.Gibbs(model.tau, pm.Gamma.dist(1 + len(data) / 2, 1 + squares / 2)),
@@ -85,7 +85,7 @@ datasets = {
 samplers = {"gibbs": gibbs}
 answers = ["tau"]
 defaults = {"draws": 10_000, "var_names": ("tau", "level")}
-comparison = {"draws": 750, "tune": 250, "thin": 20}
+comparison = {"draws": 750, "tune": 250, "thin": 2}
 
 sweeps = {
     "lengths": cs.sweep(

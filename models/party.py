@@ -69,7 +69,7 @@ def exact(data):
 datasets = {"party": party, "simulated": simulated(nodes=9, values=3, observed=3)}
 samplers = {"gibbs": gibbs, "bit_flips": bit_flips}
 defaults = {"draws": 100_000, "tune": 100}
-comparison = {"draws": 1500, "thin": 10}
+comparison = {"draws": 4000}
 
 sweeps = {
     "both": cs.sweep(data="party", sampler=["bit_flips", "gibbs"]),

@@ -70,7 +70,6 @@ def efficiency(short, long):
             "accepted / rejected": rate / (1 - rate),
             "squared jump per proposal": float((moves["x1"] ** 2 + moves["x2"] ** 2).mean()) / each,
             "ESS per 1000 proposals": 1000 * run.ess / proposals if run.converged else np.nan,
-            "verdict": run.diagnosis.verdict,
         }
         return pd.DataFrame([cells])
 
@@ -80,21 +79,22 @@ def efficiency(short, long):
 samplers = {"metropolis": metropolis, "within_gibbs": within_gibbs}
 starts = {f"({a}, {b})": {"x1": a, "x2": b} for a, b in [(3, 3), (5, 18), (16, 10), (19, 18)]}
 answers = ["x1", "x2", "on_ridge"]
-defaults = {"start": tuple(starts), "draws": 10_000, "thin": 25}
-comparison = {"start": None, "draws": 500, "tune": 300, "thin": 200}
+defaults = {"draws": 10_000, "thin": 25}
+comparison = {"draws": 400, "tune": 200, "thin": 100}
 
+scattered = {"sampler": list(samplers), "start": tuple(starts)}
 sweeps = {
-    "short": cs.sweep(sampler=list(samplers), scale=[0.1, 1.0, 4.0], thin=1, tune=0),
-    "long": cs.sweep(sampler=list(samplers), scale=[1.0, 4.0]),
+    "short": cs.sweep(**scattered, scale=[0.1, 1.0, 4.0], thin=1, tune=0),
+    "long": cs.sweep(**scattered, scale=[1.0, 4.0]),
 }
-square = {"limits": (0, SIDE, 0, SIDE), "kind": "path"}
 show = {
     "paths": views.pair(
         *("x1", "x2"),
         of=lambda short: short.where(sampler="metropolis"),
+        kind="path",
         first=3000,
+        limits=(0, SIDE, 0, SIDE),
         caption="2-D Metropolis: 3,000 sweeps from each of four starts, marked by dots.",
-        **square,
     ),
     "density": views.pair("x1", "x2", kind="hexbin", caption="The main run's draws."),
     "visits": views.heatmap(
@@ -108,9 +108,10 @@ show = {
     "stairs": views.pair(
         *("x1", "x2"),
         of=lambda short: short.where(scale=1.0),
-        first=300,
-        caption="The first 300 sweeps from each start, with steps of size 1.",
-        **square,
+        kind="path",
+        first=120,
+        limits=(0, 8, 0, 8),
+        caption="A corner of the square: the first 120 sweeps, with steps of size 1.",
     ),
     "short_table": views.mixing("x1", of="short", caption="Four chains of 10,000 sweeps."),
     "efficiency_table": views.table(efficiency, caption="Four chains of 250,000 sweeps."),
