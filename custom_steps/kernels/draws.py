@@ -11,7 +11,7 @@ import numpy as np
 
 from custom_steps.kernels import linalg, random
 from custom_steps.kernels.frames import Reals
-from custom_steps.kernels.jit import inlined, kernel
+from custom_steps.kernels.jit import allocating, inlined, kernel
 from custom_steps.kernels.random import Rng
 
 _LARGEST = 1e300
@@ -125,7 +125,7 @@ def binomial(generator: np.random.Generator, n: float, p: float) -> float:
     return float(generator.binomial(int(n), p)) if 0 <= p <= 1 and 0 <= n < 2**62 else math.nan
 
 
-@kernel
+@allocating
 def poisson(generator: np.random.Generator, mean: float) -> float:
     return float(generator.poisson(mean)) if 0 <= mean < 2**62 else math.nan
 

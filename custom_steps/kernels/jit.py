@@ -90,7 +90,7 @@ class _KernelCache(NullCache):
 
 
 def _compiled[F: Callable[..., Any]](function: F, **options: Any) -> F:
-    dispatcher = numba.njit(function, no_cfunc_wrapper=True, **_OPTIONS, **options)
+    dispatcher = numba.njit(function, no_cfunc_wrapper=True, **(_OPTIONS | options))
     dispatcher._cache = _KernelCache(f"{function.__module__}.{function.__name__}")
     return cast(F, dispatcher)
 
@@ -103,6 +103,11 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
 def inlined[F: Callable[..., Any]](function: F) -> F:
     """Mark a short kernel whose body belongs inside its callers' loops."""
     return _compiled(function, fastmath={"contract"}, forceinline=True)
+
+
+def allocating[F: Callable[..., Any]](function: F) -> F:
+    """Mark a kernel that calls library code which needs Numba's memory manager."""
+    return _compiled(function, fastmath=False, _nrt=True)
 
 
 def vectorised[F: Callable[..., Any]](function: F) -> F:
