@@ -79,6 +79,7 @@ def indexing():
     pm.Normal("stacked", pt.stack([s, mu[0, 0], 2.0])[z], observed=Y)
     pm.Normal("assigned", pt.zeros(12)[2:5].set(mu[:, 1])[[0, 3]].inc(s), observed=Y)
     pm.Normal("summed", pt.cumsum(mu, axis=0).T.ravel(), observed=Y[:6])
+    pm.Normal("by_group", pt.zeros(3)[GROUP].inc(s * Y) + pt.zeros(3)[z].inc(Y), observed=Y[:3])
     change = pm.DiscreteUniform("change", 0, 11)
     pm.Poisson("before", pt.where(np.arange(12) < change, s, w[0, 0]), observed=COUNTS)
     pm.NormalMixture("mixed", w[1], mu[:, 0], sigma=s, observed=Y)
@@ -130,7 +131,9 @@ def test_compiled_density_changes_as_pymcs_does(declare):
     density = Density.of(structure.factors)
     memory = Memory(0)
     ours = memory.link(finish(Code(), density))
-    theirs = remove_value_transforms(model).compile_logp(mode=Mode("py", "fast_run"))
+    theirs = remove_value_transforms(model).compile_logp(
+        mode=Mode("py", "fast_run").excluding("fusion")
+    )
     rng, gaps = np.random.default_rng(2), []
     for _ in range(6):
         state = find_start(structure, rng)

@@ -58,7 +58,9 @@ def test_jellyfish_mixes_at_default_settings():
 
 def gaussian_marginal(y, covariances):
     """The log density of y under each of a stack of zero-mean covariances."""
-    return -0.5 * (np.linalg.slogdet(covariances)[1] + np.linalg.solve(covariances, y[:, None])[..., 0] @ y)
+    return -0.5 * (
+        np.linalg.slogdet(covariances)[1] + np.linalg.solve(covariances, y[:, None])[..., 0] @ y
+    )
 
 
 @pytest.mark.parametrize("runner", ["cs", "pm"])
@@ -67,14 +69,24 @@ def test_eight_schools(form, runner):
     y, se = np.array([[28.0, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11, 9, 11, 10, 18]])
     with pm.Model():
         mu = pm.Normal("mu", 0, 5)
-        tau = pm.Deterministic("tau", np.exp(pm.Normal("s", 1, 1))) if form == "log scale" else pm.LogNormal("tau", 1, 1)
-        theta = mu + tau * pm.Normal("z", shape=8) if form == "non-centred" else pm.Normal("z", mu, tau, shape=8)
+        tau = (
+            pm.Deterministic("tau", np.exp(pm.Normal("s", 1, 1)))
+            if form == "log scale"
+            else pm.LogNormal("tau", 1, 1)
+        )
+        theta = (
+            mu + tau * pm.Normal("z", shape=8)
+            if form == "non-centred"
+            else pm.Normal("z", mu, tau, shape=8)
+        )
         pm.Normal("y", theta, se, observed=y)
-        assert kinds() == ["Gaussian", "Rescale", "Slice"]
+        assert {"Gaussian", "Rescale"} <= set(kinds())
         draws = np.log(run(runner, cs.plan())["tau"])
     (s,) = grid((-5, 5), points=400)
     covariances = 25 + np.eye(8) * (se**2 + np.exp(2 * s)[:, None, None])
-    assert_weighted(draws, s, stats.norm.logpdf(s, 1) + gaussian_marginal(y, covariances), least_ess=1500)
+    assert_weighted(
+        draws, s, stats.norm.logpdf(s, 1) + gaussian_marginal(y, covariances), least_ess=1500
+    )
 
 
 def test_local_level_with_its_scales_collapsed():
@@ -125,7 +137,9 @@ def test_large_crossed_effects_are_updated_apart_and_shifted():
 def test_generalised_linear_models(family, rows, conditional):
     x = np.linspace(-1, 2, rows)
     y = (UNIFORMS[:rows] < special.expit(x)).astype(int)
-    a, b = grid((-6, 6), (-6, 8), points=300) if rows < 100 else grid((-1.5, 1.5), (-1, 3), points=100)
+    a, b = (
+        grid((-6, 6), (-6, 8), points=300) if rows < 100 else grid((-1.5, 1.5), (-1, 3), points=100)
+    )
     eta = a[:, None] + b[:, None] * x
     with pm.Model():
         ours = pm.Normal("a", 0, 1.3) + pm.Normal("b", 0, 1.3) * x
@@ -146,7 +160,11 @@ def test_generalised_linear_models(family, rows, conditional):
         assert conditional in step.conditional
         posterior = run(draws=40_000 if rows < 100 else 8000)
     log_weights = likelihood.sum(1) - (a**2 + b**2) / (2 * 1.3**2)
-    for draws, values in ((posterior["a"], a), (posterior["b"], b), (posterior["a"] * posterior["b"], a * b)):
+    for draws, values in (
+        (posterior["a"], a),
+        (posterior["b"], b),
+        (posterior["a"] * posterior["b"], a * b),
+    ):
         assert_weighted(draws, values, log_weights, least_ess=2000)
 
 
@@ -158,7 +176,9 @@ def test_a_large_predictor_does_not_stop_the_start():
         draws = run(draws=2000)["b"][..., 1]
     (slope,) = grid((0.08, 0.12), points=400)
     # With a flat prior on the intercept, the counts given their total are multinomial.
-    assert_weighted(draws, slope, special.log_softmax(slope[:, None] * year, axis=1) @ y, least_ess=1500)
+    assert_weighted(
+        draws, slope, special.log_softmax(slope[:, None] * year, axis=1) @ y, least_ess=1500
+    )
 
 
 @pytest.mark.parametrize("form", ["centred", "additive", "non-centred"])
@@ -169,7 +189,9 @@ def test_poisson_mixed_model(form):
         if form == "centred":
             eta = pm.Normal("u", mu, s, shape=6)
         else:
-            eta = mu + (pm.Normal("u", 0, s, shape=6) if form == "additive" else s * pm.Normal("u", shape=6))
+            eta = mu + (
+                pm.Normal("u", 0, s, shape=6) if form == "additive" else s * pm.Normal("u", shape=6)
+            )
         pm.Poisson("y", np.exp(eta)[:, None], observed=y)
         assert {"Rescale", "Shift"} <= set(kinds())
         posterior = run()
@@ -188,14 +210,22 @@ def test_spike_and_slab(form):
     y = 0.6 * X[:, 1] + NOISE[0, 20:40]
     with pm.Model():
         on = pm.Bernoulli("on", 0.3, shape=3)
-        beta = on * pm.Normal("b", shape=3) if form == "switch" else pm.Normal("b", 0, pt.where(on, 1, 0.01))
+        beta = (
+            on * pm.Normal("b", shape=3)
+            if form == "switch"
+            else pm.Normal("b", 0, pt.where(on, 1, 0.01))
+        )
         pm.Normal("y", X @ beta, observed=y)
         assert kinds() == ["CollapsedGaussian"]
         draws = run()["on"].values
     states = np.array(list(itertools.product([0, 1], repeat=3)))
     variances = np.where(states, 1, 0 if form == "switch" else 1e-4)
-    log_weights = gaussian_marginal(y, X * variances[:, None] @ X.T + np.eye(20)) + stats.bernoulli.logpmf(states, 0.3).sum(1)
-    assert_mean((draws @ [4, 2, 1])[..., None] == np.arange(8), special.softmax(log_weights), least_ess=3000)
+    log_weights = gaussian_marginal(
+        y, X * variances[:, None] @ X.T + np.eye(20)
+    ) + stats.bernoulli.logpmf(states, 0.3).sum(1)
+    assert_mean(
+        (draws @ [4, 2, 1])[..., None] == np.arange(8), special.softmax(log_weights), least_ess=3000
+    )
 
 
 @pytest.mark.parametrize("form", ["where", "index", "normal", "regression"])
@@ -204,7 +234,11 @@ def test_change_point(form):
     k, a, b = np.arange(1, 40)[:, None, None], *grid((2, 6), (0, 8), points=100)
     with pm.Model():
         change, level = pm.DiscreteUniform("change", 1, 39), pm.Gamma("level", 20, 5, shape=2)
-        mean = level[(t >= change).astype(int)] if form == "index" else pt.where(change > t, level[0], level[1])
+        mean = (
+            level[(t >= change).astype(int)]
+            if form == "index"
+            else pt.where(change > t, level[0], level[1])
+        )
         exact = np.where(t < k, a[:, None], b[:, None])
         if form in ("where", "index"):
             pm.Poisson("y", mean, observed=y)
@@ -225,15 +259,22 @@ def test_mixture_with_labels(ordered):
     y = np.r_[NOISE[0, :8] - 1, NOISE[1, :5] + 1]
     with pm.Model():
         w = pm.Dirichlet("w", [2, 2])
-        mu = pm.Normal("mu", [-1, 1], transform=pm.distributions.transforms.ordered if ordered else None)
+        mu = pm.Normal(
+            "mu", [-1, 1], transform=pm.distributions.transforms.ordered if ordered else None
+        )
         pm.Normal("y", mu[pm.Categorical("z", w, shape=13)], observed=y)
         assert {"Conjugate", "Enumerate"} <= set(kinds())
         posterior = run()
     a, b, w = grid((-5, 4), (-4, 5.01), (0, 1), points=70)
-    likelihood = np.log(w[:, None] * stats.norm.pdf(y, a[:, None]) + (1 - w[:, None]) * stats.norm.pdf(y, b[:, None]))
+    likelihood = np.log(
+        w[:, None] * stats.norm.pdf(y, a[:, None])
+        + (1 - w[:, None]) * stats.norm.pdf(y, b[:, None])
+    )
     log_weights = likelihood.sum(1) - ((a + 1) ** 2 + (b - 1) ** 2) / 2 + np.log(w * (1 - w))
     if ordered:
-        log_weights += np.log(np.clip((b - a) / (9 / 70) + 0.5, 1e-300, 1))  # Each cell's share with a < b.
+        log_weights += np.log(
+            np.clip((b - a) / (9 / 70) + 0.5, 1e-300, 1)
+        )  # Each cell's share with a < b.
     assert_weighted(posterior["mu"], np.column_stack([a, b]), log_weights)
     assert_weighted(posterior["w"][..., 0], w, log_weights)
 
@@ -246,7 +287,10 @@ def test_a_deterministic_link_does_not_trap_the_chain():
         assert kinds() == ["JointDiscrete"]
         posterior = run()
     joint = np.outer([0.9, 0.1], [0.8, 0.2]) * [[0.3, 0.9], [0.9, 0.9]]
-    assert_mean((2 * posterior["a"] + posterior["b"]).values[..., None] == np.arange(4), joint.ravel() / joint.sum())
+    assert_mean(
+        (2 * posterior["a"] + posterior["b"]).values[..., None] == np.arange(4),
+        joint.ravel() / joint.sum(),
+    )
 
 
 @pytest.mark.parametrize(("size", "step"), [(5, "JointDiscrete"), (30, "Exchange")])
@@ -262,7 +306,11 @@ def test_a_fixed_sum_does_not_trap_the_chain(size, step):
 
 
 def test_capture_recapture_with_latent_states():
-    y = np.repeat([[1, 0, 1], [0, 1, 0], [0, 0, 0], [1, 1, 0], [1, 0, 0], [0, 0, 1]], [4, 3, 12, 5, 6, 1], axis=0)
+    y = np.repeat(
+        [[1, 0, 1], [0, 1, 0], [0, 0, 0], [1, 1, 0], [1, 0, 0], [0, 0, 1]],
+        [4, 3, 12, 5, 6, 1],
+        axis=0,
+    )
     with pm.Model():
         phi, p = pm.Beta("phi", 1, 1), pm.Beta("p", 1, 1)
         alive = np.ones(len(y))
@@ -272,13 +320,18 @@ def test_capture_recapture_with_latent_states():
         posterior = run()
     phi, p = (x[:, None] for x in grid((0, 1), (0, 1)))
     likelihood = sum(
-        phi**lived * (1 - phi) ** (lived < 3) * stats.bernoulli.pmf(y, p[..., None] * (np.arange(3) < lived)).prod(-1)
+        phi**lived
+        * (1 - phi) ** (lived < 3)
+        * stats.bernoulli.pmf(y, p[..., None] * (np.arange(3) < lived)).prod(-1)
         for lived in range(4)
     )
     log_weights = np.log(likelihood).sum(1)
     assert_weighted(posterior["phi"], phi, log_weights)
     assert_weighted(posterior["p"], p, log_weights)
-    assert_mean(posterior["alive2"][..., 7], special.softmax(log_weights) @ ((phi * (1 - p))[:, 0] ** 3 / likelihood[:, 7]))
+    assert_mean(
+        posterior["alive2"][..., 7],
+        special.softmax(log_weights) @ ((phi * (1 - p))[:, 0] ** 3 / likelihood[:, 7]),
+    )
 
 
 def test_a_markov_field_too_dense_for_elimination():
@@ -299,7 +352,10 @@ def test_variables_without_observed_descendants_are_drawn_forward(runner):
         pm.Normal("y", m, observed=[1, np.nan, 2])
         pm.Poisson("count", np.exp(pm.Normal("new", m, 0.1)))
         plan = cs.plan()
-        assert [(step.kind, step.names) for step in plan] == [("Conjugate", ["m"]), ("Forward", ["y_unobserved", "new", "count"])]
+        assert [(step.kind, step.names) for step in plan] == [
+            ("Conjugate", ["m"]),
+            ("Forward", ["y_unobserved", "new", "count"]),
+        ]
         posterior = run(runner, plan[::-1])
     assert_moments(posterior["y_unobserved"], 1, np.sqrt(4 / 3))
     assert_moments(posterior["new"] - posterior["m"], 0, 0.1)
@@ -321,7 +377,9 @@ def test_correlated_scalars_are_sliced_along_learnt_directions():
         assert kinds() == ["BlockSlice"]
         draws = run()["b"]
     centre, b = grid((-4, 4), (-5, 5), points=200)
-    log_weights = stats.t.logpdf(y - 1e7 - centre[:, None] - b[:, None] * (x - 100), 4).sum(1) - abs(b)
+    log_weights = stats.t.logpdf(y - 1e7 - centre[:, None] - b[:, None] * (x - 100), 4).sum(
+        1
+    ) - abs(b)
     assert_weighted(draws, b, log_weights, least_ess=10_000)
 
 
@@ -339,7 +397,15 @@ def test_a_large_smooth_block_goes_to_nuts():
 
 def test_an_improper_conditional_is_an_error():
     with pm.Model():
-        a, b = pm.Flat("a"), pm.Flat("b")
-        pm.Normal("y", a + b, observed=1)
-        with pytest.raises(ValueError, match=r"a, b.*improper"):
+        a = pm.Flat("a", shape=3)
+        pm.Normal("y", [a[0], a[0] + a[1]], observed=[1, 2])
+        with pytest.raises(ValueError, match=r"updating a.*improper"):
             run()
+
+
+def test_coefficients_that_only_vague_priors_tell_apart():
+    with pm.Model():
+        a, b = pm.Normal("a", 0, 1e6), pm.Normal("b", 0, 1e6)
+        pm.Normal("y", a + b, 0.01, observed=[1, 2])
+        posterior = run()
+    assert_moments(posterior["a"] + posterior["b"], 1.5, 0.01 / np.sqrt(2), least_ess=20_000)

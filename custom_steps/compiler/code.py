@@ -7,6 +7,7 @@ few distinct values inside a long loop, such as `log(sigma[z])`, is tabulated be
 from __future__ import annotations
 
 import contextlib
+import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -22,7 +23,7 @@ from custom_steps.compiler.routines import (
     Routine,
     Storage,
 )
-from custom_steps.compiler.source import Source
+from custom_steps.compiler.source import LONGEST_LITERAL, Scope, Source
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import (
     ONE,
@@ -41,6 +42,7 @@ from custom_steps.symbolic.operations import IDENTITIES, OPERATIONS
 from custom_steps.symbolic.rewriting import Substitution
 
 _TESTS = {"and", "or", "lt", "le", "eq", "ne"}
+_VECTORISABLE = {"exp", "log", "log1p", "softplus", "sigmoid"}
 _LITERALS = {0.0, 0.5, 1.0, 2.0}
 _POWERS = {
     2: "{0} * {0}",
@@ -98,6 +100,10 @@ class Code(Source):
 
     def run(self, routine: Routine | Callback, element: str = "0") -> None:
         self.call("call", routine, element, "0.0")
+
+    def result(self, routine: Routine, element: str = "0") -> str:
+        """Source for what a routine returns."""
+        return self.invocation("call", routine, element, "0.0")
 
     def changed(self, storage: Storage) -> None:
         if isinstance(storage, Variable):
@@ -180,10 +186,13 @@ class Code(Source):
         if isinstance(expr, Const):
             if not expr.axes:
                 return self.argument(float(expr.values))
-            table = self.pointer(np.ascontiguousarray(expr.values))
-            return self.let(f"{table}[{self.flat_index(expr.axes)}]")
+            # Short loops are unrolled, and then the long one should run along the memory.
+            axes = sorted(expr.axes, key=lambda axis: axis.size > LONGEST_LITERAL)
+            table = self.pointer(np.ascontiguousarray(expr.aligned(axes)))
+            return self.let(f"{table}[{self.flat_index(axes)}]")
         if isinstance(expr, Read):
-            return self.let(f"{self._array_of(expr.source)}[{self.position(expr.position)}]")
+            element = f"{self._array_of(expr.source)}[{self.position(expr.position)}]"
+            return self.let(element if expr.source.dtype is float else f"float64({element})")
         if (tabulated := self._tabulate(expr)) is not None:
             return tabulated
         if isinstance(expr, Total):
@@ -202,20 +211,27 @@ class Code(Source):
         if op == "power" and (exponent := alg.number(args[1])) in _POWERS:
             return _POWERS[exponent].format(self._real(args[0]))
         if op == "log" and ONE in alg.terms(args[0]):
-            return f"special.log1p({self._real(alg.subtract(args[0], ONE))})"
+            op, args, source = "log1p", (alg.subtract(args[0], ONE),), "math.log1p({})"
+        if op in _VECTORISABLE and self.scopes[-1].vectorisable:
+            source = f"simd.{op}({{}})"
         return source.format(*map(self._real, args))
 
     def _tabulate(self, expr: Expr) -> str | None:
         size = math.prod(axis.size for axis in expr.axes)
-        repeats = math.prod(scope.repeats for scope in self.scopes)
-        if not expr.axes or 2 * size > repeats or _is_test(expr) or not _is_costly(expr):
+        # Work on short runs of rows is quicker as one long, vectorised pass.
+        gain = 0.99 if self.scopes[-1].ragged and expr.op in _VECTORISABLE else 2
+
+        def is_repeated(scopes: Sequence[Scope]) -> bool:
+            return gain * size <= math.prod(scope.repeats for scope in scopes)
+
+        if not (expr.axes and is_repeated(self.scopes) and _is_costly(expr)) or _is_test(expr):
             return None
         plain = [Axis(axis.size) for axis in expr.axes]
         entry = Substitution({old: new.index for old, new in zip(expr.axes, plain, strict=True)})(
             expr
         )
         depth = self._depth((), entry.variables)
-        if 2 * size > math.prod(scope.repeats for scope in self.scopes[depth + 1 :]):
+        if not is_repeated(self.scopes[depth + 1 :]):
             return None
         table = Buffer(size)
         with self._outside(depth), self.loops(plain):
@@ -246,20 +262,28 @@ class Code(Source):
                     self.scopes[depth].known.update(zip(items, names, strict=True))
 
     def _emit_totals(self, totals: Sequence[Total]) -> list[str]:
-        starts = [IDENTITIES[total.fold] for total in totals]
-        names = [
-            self.let(str(bool(start)) if _is_test(total) else self._real(Const(start)))
-            for total, start in zip(totals, starts, strict=True)
-        ]
+        names = [self.let(self._start(total)) for total in totals]
         with self._rows(totals[0]):
             self._emit_sums([total.body for total in totals])
             for name, total in zip(names, totals, strict=True):
-                body = (self._boolean if _is_test(total) else self._real)(total.body)
                 source = OPERATIONS[total.fold].source
-                self.line(
-                    f"{name} = {source.format(name, body) if '{' in source else name + source + body}"
-                )
-        return names
+                if _is_count(total):
+                    self.line(f"{name} = int32({name} + {self._boolean(total.body)})")
+                elif "{" in source:
+                    self.line(f"{name} = {source.format(name, self._real(total.body))}")
+                else:
+                    body = (self._boolean if _is_test(total) else self._real)(total.body)
+                    self.line(f"{name} = {name}{source}{body}")
+        return [
+            f"float64({name})" if _is_count(total) else name
+            for name, total in zip(names, totals, strict=True)
+        ]
+
+    def _start(self, total: Total) -> str:
+        identity = IDENTITIES[total.fold]
+        if _is_test(total):
+            return str(bool(identity))
+        return "int32(0)" if _is_count(total) else self._real(Const(identity))
 
     @contextlib.contextmanager
     def _rows(self, total: Total) -> Iterator[None]:
@@ -275,6 +299,7 @@ class Code(Source):
         )
         header = f"for {index} in range({table}[{group}], {table}[{group} + 1])"
         with self.block(header, repeats=members.size / (starts.size - 1)):
+            self.scopes[-1].ragged = True
             in_order = np.array_equal(members, np.arange(members.size))
             row = (
                 index
@@ -313,6 +338,16 @@ class Code(Source):
         return self.pointer(result)
 
 
+def kernel_routine(kernel: Callable[..., Any], *arguments: Argument | str) -> Routine:
+    """A kernel's call as a routine of its own, which is then compiled once for all models."""
+    code = Code()
+    call = code.invocation(kernel, *arguments)
+    if inspect.signature(kernel).return_annotation not in (None, "None"):
+        return code.routine(f"float64({call})")
+    code.line(call)
+    return code.routine()
+
+
 def _in_python(source: Computed, inputs: Sequence[Buffer], result: Buffer) -> Callback:
     def bind(memory: Memory) -> Callable[[int], None]:
         arrays = [
@@ -338,6 +373,10 @@ def _variables(key: Any) -> frozenset[Variable]:
 
 def _is_test(expr: Expr) -> bool:
     return (expr.fold if isinstance(expr, Total) else expr.op) in _TESTS
+
+
+def _is_count(total: Total) -> bool:
+    return total.fold == "add" and _is_test(total.body)
 
 
 def _is_costly(expr: Expr) -> bool:

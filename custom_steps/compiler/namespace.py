@@ -7,6 +7,7 @@ import numpy as np
 from numba import float64, int8, int32, int64, uint8, uint16, uint32, uint64
 
 from custom_steps.kernels import (
+    covariance,
     discrete,
     draws,
     faults,
@@ -17,7 +18,9 @@ from custom_steps.kernels import (
     network,
     newton,
     polya_gamma,
+    probation,
     random,
+    simd,
     slicing,
     sparse,
     special,

@@ -92,7 +92,7 @@ class Memory:
 
     def __getitem__(self, storage: Storage) -> Array:
         if storage not in self.arrays:
-            buffer = storage if isinstance(storage, Buffer) else Buffer(storage.size)
+            buffer = storage if isinstance(storage, Buffer) else Buffer(storage.size, storage.dtype)
             self.arrays[storage] = _own_cache_lines(buffer)
         return self.arrays[storage]
 

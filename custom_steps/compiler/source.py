@@ -15,7 +15,7 @@ from custom_steps.kernels import frames
 from custom_steps.symbolic.expressions import Array, Axis, Variable
 
 # Loops this short are worth unrolling, at the price of new code for each length.
-_LONGEST_LITERAL = 8
+LONGEST_LITERAL = 8
 
 # The routine's own parameters. A step's routine is told through the first whether it is tuning.
 ELEMENT = TUNING = "element"
@@ -29,8 +29,13 @@ class Scope:
     repeats: float = 1
     axes: dict[Axis, str] = field(default_factory=dict)
     writes: set[Variable] = field(default_factory=set)
+    ragged: bool = False
     lines: list[str] = field(default_factory=list)
     known: dict[Any, str] = field(default_factory=dict)
+
+    @property
+    def vectorisable(self) -> bool:
+        return self.repeats >= 12 and not self.writes
 
 
 class Source:
@@ -86,7 +91,7 @@ class Source:
         self.scopes[-1].axes[axis] = index
 
     def count(self, number: int) -> str:
-        return str(number) if 0 <= number <= _LONGEST_LITERAL else self.argument(int(number))
+        return str(number) if 0 <= number <= LONGEST_LITERAL else self.argument(int(number))
 
     def pointer(self, data: Storage | Array) -> str:
         """A name to index `data` by."""
@@ -128,7 +133,7 @@ class Source:
         )
 
     def _array(self, kind: str, data: Storage | Array) -> str:
-        dtype = np.dtype(float if isinstance(data, Variable) else data.dtype)
+        dtype = np.dtype(data.dtype)
         key = kind, id(data) if isinstance(data, np.ndarray) else data
         if key not in self._names:
             self._names[key] = self._add(data, f"{kind}(frame, {{}}, {dtype})", frames.ARRAY_WORDS)

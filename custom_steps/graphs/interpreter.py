@@ -124,7 +124,9 @@ class Compiled:
             self._outputs, include=(), custom_rewrite=checks_as_values, clone=True
         )
         inputs = [x for x in self._inputs if not isinstance(x, Constant)]
-        mode = Mode(linker="py", optimizer="fast_run") if self._in_python else None
+        mode = (
+            Mode(linker="py", optimizer="fast_run").excluding("fusion") if self._in_python else None
+        )
         return pytensor.function(inputs, outputs, mode=mode, on_unused_input="ignore")
 
     def __call__(self, *arguments: Any, rng: np.random.Generator | None = None) -> list[Any]:

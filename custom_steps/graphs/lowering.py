@@ -87,7 +87,9 @@ class Lowering:
         def compute(*arrays: Array) -> Array:
             return function(*_typed(dict(zip(inputs, arrays, strict=True))).values())[0]
 
-        return tensors.computed(ArrayFunction(graph.name or "graph", compute), arguments, shape)
+        return tensors.computed(
+            ArrayFunction(graph.name or "an expression", compute), arguments, shape
+        )
 
     def _walk(
         self, outputs: Sequence[Variable], known: dict[Variable, Any], draw: Drawer | None
@@ -108,7 +110,7 @@ class Lowering:
             return [inputs[0], draw(node, inputs)]
         moving = any(isinstance(x, Tensor) for x in inputs)
         if moving and (result := _rule(op, node, inputs)) is not None:
-            return [result]
+            return result if isinstance(result, list) else [result]
         if isinstance(op, OpFromGraph):
             known = dict(zip(op.inner_inputs, inputs, strict=True))
             return self._walk(op.inner_outputs, known, draw)
@@ -250,6 +252,13 @@ def _(
 
 
 @_rule.register
+def _(op: basic.Split, node: Apply, inputs: list[Any]) -> list[Tensor]:
+    x, *rest = inputs
+    _require_known(rest)
+    return [x.rearranged(part) for part in perform(node, [x.positions(), *rest])]
+
+
+@_rule.register
 def _(op: basic.Join | basic.MakeVector, node: Apply, inputs: list[Any]) -> Tensor:
     parts = list(map(Tensor.of, inputs))
     if isinstance(op, basic.MakeVector):
@@ -276,7 +285,10 @@ def _(
 
 @_rule.register(subtensor.IncSubtensor | subtensor.AdvancedIncSubtensor)
 def _(op: Any, node: Apply, inputs: list[Any]) -> Tensor | None:
-    _require_known(inputs[2:])
+    if op.set_instead_of_inc or any(index.dtype == "bool" for index in node.inputs[2:]):
+        _require_known(inputs[2:])
+    if getattr(op, "ignore_duplicates", False):
+        return None
     x, y, index = Tensor.of(inputs[0]), Tensor.of(inputs[1]), _index(op, inputs[2:])
 
     def assign(arrays: list[Array]) -> Array:
@@ -286,12 +298,7 @@ def _(op: Any, node: Apply, inputs: list[Any]) -> Tensor | None:
 
     if op.set_instead_of_inc:
         return tensors.patchwork([x, y], assign)
-    targets = x.positions()[index]
-    if np.unique(targets).size < np.size(targets):
-        return None
-    return tensors.elementwise(
-        alg.add, x, tensors.patchwork([Tensor.of(np.zeros(x.shape)), y], assign)
-    )
+    return tensors.elementwise(alg.add, x, tensors.scattered(y, index, x.shape))
 
 
 @_rule.register

@@ -22,7 +22,7 @@ from custom_steps.symbolic.expressions import (
     Read,
     Source,
 )
-from custom_steps.symbolic.rewriting import total
+from custom_steps.symbolic.rewriting import gather, total, total_by
 
 type Shape = tuple[int, ...]
 
@@ -143,6 +143,18 @@ def indexed(tensor: Tensor, index: Sequence[Any]) -> Tensor:
         return tensor.at(flat)
 
     return Tensor(np.shape(coordinates[0]), at)
+
+
+def scattered(values: Tensor, index: Sequence[Any], shape: Shape) -> Tensor:
+    """Zeros of some shape, with `values` added at `index`, which may repeat or depend on the state."""
+    element = Axis(math.prod(shape))
+    places = indexed(Tensor.of(np.arange(element.size).reshape(shape)), index)
+    if places.size == 0:
+        return Tensor.of(np.zeros(shape))
+    rows, target = places.flat.axis, places.flat.value
+    assert isinstance(target, Const)
+    sums = total_by("add", rows, values.broadcast(places.shape).at(rows.index), target, element)
+    return Tensor(shape, lambda position: gather(sums, element, position))
 
 
 def computed(function: ArrayFunction, arguments: Sequence[Tensor], shape: Shape) -> Tensor:

@@ -2,15 +2,15 @@
 
 import math
 
-from custom_steps.kernels import faults, random, special
-from custom_steps.kernels.frames import Handle, Integers, Reals, call
+from custom_steps.kernels import faults, random, simd
+from custom_steps.kernels.frames import Handle, Integers, Reals, call, select
 from custom_steps.kernels.jit import inlined, kernel
-from custom_steps.kernels.random import Rng
+from custom_steps.kernels.random import Rng, Words
 
 
 @inlined
 def usable(log_weight: float) -> float:
-    return log_weight if log_weight < math.inf else -math.inf
+    return select(log_weight < math.inf, log_weight, -math.inf)
 
 
 @inlined
@@ -19,10 +19,10 @@ def pick(rng: Rng, status: Integers, log_weights: Reals) -> int:
     largest = -math.inf
     for k in range(log_weights.size):
         log_weights[k] = usable(log_weights[k])
-        largest = max(largest, log_weights[k])
+        largest = log_weights[k] if log_weights[k] > largest else largest
     for k in range(log_weights.size):
-        log_weights[k] = special.exp(log_weights[k] - largest)
-    chosen = random.choice(rng, log_weights)
+        log_weights[k] = simd.exp(log_weights[k] - largest)
+    chosen = random.choice(rng, log_weights, 0, log_weights.size)
     if chosen < 0:
         faults.report(status, faults.NO_POSSIBLE_VALUE)
     return max(chosen, 0)
@@ -33,48 +33,68 @@ def pick_of_two(rng: Rng, status: Integers, first: float, second: float) -> int:
     log_odds = usable(second) - usable(first)
     if math.isnan(log_odds):
         faults.report(status, faults.NO_POSSIBLE_VALUE)
-    return int(random.uniform(rng) * (1 + special.exp(-log_odds)) < 1)
+    return int(random.uniform(rng) * (1 + math.exp(-log_odds)) < 1)
 
 
 @kernel
 def pick_columns(
     rng: Rng,
     status: Integers,
-    x: Reals,
-    elements: Integers,
+    chosen: Reals,
     lowest: float,
     table: Reals,
     work: Reals,
+    words: Words,
 ) -> None:
     """Draw independent elements from the columns of a (values x elements) table of log weights.
 
     Each pass runs along a row, so that it can use vector instructions.
     """
-    n = elements.size
+    n = chosen.size
     values = table.size // n
-    largest, threshold, chosen = work[:n], work[n : 2 * n], work[2 * n :]
+    largest, threshold = work[:n], work[n:]
     for i in range(n):
-        largest[i], threshold[i], chosen[i] = -math.inf, 0.0, lowest
+        largest[i], threshold[i] = -math.inf, 0.0
     for k in range(values):
         row = table[k * n : (k + 1) * n]
         for i in range(n):
             row[i] = usable(row[i])
-            largest[i] = row[i] if row[i] > largest[i] else largest[i]
+            largest[i] = select(row[i] > largest[i], row[i], largest[i])
     for k in range(values):
         row = table[k * n : (k + 1) * n]
         for i in range(n):
-            threshold[i] += special.exp(row[i] - largest[i])
+            threshold[i] += simd.exp(row[i] - largest[i])
             row[i] = threshold[i]
+    random.fill_bits(rng, words)
+    possible = True
     for i in range(n):
-        if largest[i] == -math.inf:
-            faults.report(status, faults.NO_POSSIBLE_VALUE)
-        threshold[i] *= random.uniform(rng)
+        possible &= largest[i] > -math.inf
+        threshold[i] *= random.as_uniform(words[i])
+        chosen[i] = lowest
     for k in range(values - 1):
         row = table[k * n : (k + 1) * n]
         for i in range(n):
-            chosen[i] += row[i] <= threshold[i]
+            chosen[i] += select(row[i] <= threshold[i], 1.0, 0.0)
+    if not possible:
+        faults.report(status, faults.NO_POSSIBLE_VALUE)
+
+
+@kernel
+def pick_pairs(
+    rng: Rng, status: Integers, chosen: Reals, lowest: float, table: Reals, words: Words
+) -> None:
+    """The same for a table of two rows, with one exponential for each element."""
+    n = chosen.size
+    first, second = table[:n], table[n:]
+    random.fill_bits(rng, words)
+    possible = True
     for i in range(n):
-        x[elements[i]] = chosen[i]
+        log_odds = usable(second[i]) - usable(first[i])
+        possible &= log_odds == log_odds
+        is_second = random.as_uniform(words[i]) * (1 + simd.exp(-log_odds)) < 1
+        chosen[i] = lowest + select(is_second, 1.0, 0.0)
+    if not possible:
+        faults.report(status, faults.NO_POSSIBLE_VALUE)
 
 
 @inlined
@@ -84,7 +104,7 @@ def flip(rng: Rng, x: Reals, i: int, prepare: Handle, density: Handle) -> bool:
     call(prepare, i, 0.0)
     old = call(density, i, current)
     new = call(density, i, 1 - current)
-    accepted = new < math.inf and random.uniform(rng) < special.exp(new - old)
+    accepted = new < math.inf and random.uniform(rng) < math.exp(new - old)
     x[i] = 1 - current if accepted else current
     return accepted
 

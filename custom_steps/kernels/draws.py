@@ -49,7 +49,8 @@ def invgamma(rng: Rng, shape: float, scale: float) -> float:
 
 @inlined
 def gamma_power(rng: Rng, shape: float, rate: float, exponent: float) -> float:
-    return _capped((random.gamma(rng, shape) / rate) ** exponent) if rate > 0 else math.nan
+    x = random.gamma(rng, shape) / rate if rate > 0 else math.nan
+    return _capped(1 / math.sqrt(x) if exponent == -0.5 else x**exponent)
 
 
 @kernel
@@ -144,7 +145,7 @@ def _capped(x: float) -> float:
 @kernel
 def categorical(rng: Rng, out: Reals, length: int, p: Reals) -> None:
     for i in range(out.size):
-        chosen = random.choice(rng, p[i * length : (i + 1) * length])
+        chosen = random.choice(rng, p, i * length, length)
         out[i] = chosen if chosen >= 0 else math.nan
 
 

@@ -20,6 +20,8 @@ from numpy.typing import NDArray
 
 type Reals = NDArray[np.float64]
 type Integers = NDArray[np.int64]
+type Bytes = NDArray[np.uint8]
+type Indices = NDArray[np.uint32]  # Unsigned, so that Numba does not test them for being negative.
 type Handle = int
 
 _WORD = ir.IntType(64)
@@ -154,4 +156,13 @@ def select(_: Any, condition: Any, a: Any, b: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.select(*args)
 
-    return types.float64(types.boolean, types.float64, types.float64), generate
+    kind = a if a == b and a in (types.uint8, types.uint32) else types.float64
+    return kind(types.boolean, kind, kind), generate
+
+
+@intrinsic
+def trailing_zeros(_: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.true_bit)
+
+    return word(word), generate

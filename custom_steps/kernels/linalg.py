@@ -47,3 +47,16 @@ def inverse_stack(out: Reals, n: int, matrices: Reals) -> None:
                     for k in range(n):
                         a[i * n + k] -= multiple * a[j * n + k]
                         inverse[i * n + k] -= multiple * inverse[j * n + k]
+
+
+@kernel
+def whiten(out: Reals, factor: Reals, vector: Reals) -> float:
+    """Solve with a lower triangular factor, and return the solution's squared length."""
+    n, squares = out.size, 0.0
+    for i in range(n):
+        rest = vector[i]
+        for j in range(i):
+            rest -= factor[i * n + j] * out[j]
+        out[i] = rest / factor[i * n + i]
+        squares += out[i] ** 2
+    return squares

@@ -35,7 +35,7 @@ def advance(
 
 @kernel
 def copy(out: Reals, values: Reals) -> None:
-    for i in range(out.size):
+    for i in range(values.size):
         out[i] = values[i]
 
 

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from custom_steps.kernels import draws, faults, linalg, random, special
+from custom_steps.kernels import draws, faults, random, special
 from custom_steps.kernels.frames import Handle, Integers, Reals, call
 from custom_steps.kernels.jit import inlined, kernel
 from custom_steps.kernels.random import Rng
@@ -75,7 +75,7 @@ def decide(rng: Rng, status: Integers, old: float, new: float, log_ratio: float)
     if not math.isfinite(old):
         faults.report(status, faults.NO_POSSIBLE_VALUE)
     log_odds = new - old + log_ratio
-    return math.isfinite(new) and (log_odds >= 0 or random.uniform(rng) < special.exp(log_odds))
+    return math.isfinite(new) and (log_odds >= 0 or random.uniform(rng) < math.exp(log_odds))
 
 
 @kernel
@@ -138,39 +138,6 @@ def adapt_scales(scale: Reals, accepted: Reals, target: float, count: Integers) 
     up, down = math.exp(gain * (1 - target)), math.exp(-gain * target)
     for i in range(scale.size):
         scale[i] = min(max(scale[i] * (up if accepted[i] else down), 1e-150), 1e150)
-
-
-@kernel
-def learn_covariance(
-    position: Reals, mean: Reals, scatter: Reals, factor: Reals, scale: Reals, window: Integers
-) -> None:
-    """Estimate the covariance over windows that double in length, so that early draws are forgotten.
-
-    `window` holds the draws in the present window and its length.
-    """
-    n = position.size
-    window[0] += 1
-    seen = window[0]
-    for i in range(n):
-        for j in range(i + 1):
-            change = (position[i] - mean[i]) * (position[j] - mean[j])
-            scatter[i * n + j] += change * (seen - 1) / seen
-    for i in range(n):
-        mean[i] += (position[i] - mean[i]) / seen
-    if seen < window[1]:
-        return
-    moved = True
-    for i in range(n):
-        moved &= 0 < scatter[i * n + i] < math.inf
-    if moved:
-        for i in range(n):
-            for j in range(i + 1):
-                scatter[i * n + j] /= seen if i == j else seen + 2 * n
-        linalg.cholesky_stack(factor, n, scatter)
-        scale[0] = 2.38 / math.sqrt(n)
-    for k in range(n * n):
-        scatter[k] = 0.0
-    window[0], window[1] = 0, 2 * window[1]
 
 
 @inlined

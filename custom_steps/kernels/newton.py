@@ -6,24 +6,14 @@ Cholesky factor of the curvature, which is measured during tuning and then kept 
 
 import math
 
-from custom_steps.kernels import linalg, loop, metropolis, random
-from custom_steps.kernels.frames import Handle, Integers, Reals, call
+from custom_steps.kernels import linalg, loop, metropolis, random, simd
+from custom_steps.kernels.frames import Handle, Integers, Reals, call, select
 from custom_steps.kernels.jit import kernel
-from custom_steps.kernels.random import Rng
+from custom_steps.kernels.random import Rng, Words
 
 _SETTLING_SWEEPS = 30
 _SWEEPS_PER_MEASUREMENT = 50
 _SHORT_STEP_SHARE = 0.15
-
-
-@kernel
-def _whitened(out: Reals, factor: Reals, gradient: Reals) -> None:
-    n = out.size
-    for i in range(n):
-        rest = gradient[i]
-        for j in range(i):
-            rest -= factor[i * n + j] * out[j]
-        out[i] = rest / factor[i * n + i]
 
 
 @kernel
@@ -74,6 +64,9 @@ def _measure(
         if trial[n * n - 1] > 0:
             loop.copy(factor, trial)
             return
+    # No curvature could be seen at this distance, so look further next time.
+    for k in range(n * n):
+        factor[k] *= 0.01 if k % (n + 1) == 0 else 0.0
 
 
 @kernel
@@ -81,11 +74,8 @@ def _climb(density: Handle, position: Reals, gradient: Reals, factor: Reals, wor
     """Far from the bulk, where proposals would be refused, search along the Newton step."""
     n = position.size
     origin, step = work[:n], work[n : 2 * n]
-    best, best_length, distance = call(density, 0, 0.0), 0.0, 0.0
-    _whitened(step, factor, gradient)
-    for i in range(n):
-        distance += step[i] ** 2
-    if not distance > 30 + 4 * n:
+    best, best_length = call(density, 0, 0.0), 0.0
+    if not linalg.whiten(step, factor, gradient) > 30 + 4 * n:
         return
     loop.copy(origin, position)
     for power in range(-40, 10, 2):
@@ -132,14 +122,14 @@ def update(
     )
     spread = math.sqrt(length * (2 - length))
     old, log_ratio = call(density, 0, 0.0), 0.0
-    _whitened(pull, factor, gradient)
+    linalg.whiten(pull, factor, gradient)
     for i in range(n):
         noise = random.normal(rng)
         origin[i], step[i] = position[i], length * pull[i] + spread * noise
         log_ratio += 0.5 * noise**2
     _move(position, origin, factor, step, 1.0)
     new = call(density, 0, 0.0)
-    _whitened(pull, factor, gradient)
+    linalg.whiten(pull, factor, gradient)
     for i in range(n):
         log_ratio -= 0.5 * ((step[i] + length * pull[i]) / spread) ** 2
     if metropolis.decide(rng, status, old, new, log_ratio):
@@ -147,3 +137,40 @@ def update(
     loop.copy(position, origin)
     call(density, metropolis.STORE_ONLY, 0.0)
     return False
+
+
+@kernel
+def update_sites(
+    rng: Rng, expand: Handle, x: Reals, taylor: Reals, work: Reals, words: Words
+) -> float:
+    """A Newton proposal for each of many independent elements. Returns the share accepted.
+
+    `expand(at)` writes their log densities, slopes and curvatures to `taylor`, from index `at` on.
+    """
+    n = x.size
+    old, noise = work[:n], work[n:]
+    height, slope, curvature = taylor[:n], taylor[n : 2 * n], taylor[2 * n : 3 * n]
+    new_height, new_slope, new_curvature = (
+        taylor[3 * n : 4 * n],
+        taylor[4 * n : 5 * n],
+        taylor[5 * n :],
+    )
+    call(expand, 0, 0.0)
+    for i in range(n):
+        noise[i] = random.normal(rng)
+    for i in range(n):
+        old[i] = x[i]
+        x[i] += (slope[i] + noise[i] * math.sqrt(curvature[i])) / curvature[i]
+    call(expand, 3 * n, 0.0)
+    random.fill_bits(rng, words)
+    for i in range(n):
+        back = (old[i] - x[i]) * new_curvature[i] - new_slope[i]
+        noise[i] = new_height[i] - height[i] + 0.5 * (noise[i] ** 2 - back**2 / new_curvature[i])
+    for i in range(n):
+        noise[i] = simd.exp(2 * noise[i]) * new_curvature[i] / curvature[i]
+    accepted = 0
+    for i in range(n):
+        accept = random.as_uniform(words[i]) ** 2 < noise[i]
+        x[i] = select(accept, x[i], old[i])
+        accepted += accept
+    return accepted / n

@@ -15,7 +15,7 @@ def _below_the_cut(rng: Rng, z: float) -> float:
     while True:
         if z * _CUT < 1:
             x = 1 / random.normal_tail(rng, 1 / math.sqrt(_CUT)) ** 2
-            if random.uniform(rng) < special.exp(-0.5 * z * z * x):
+            if random.uniform(rng) < math.exp(-0.5 * z * z * x):
                 return x
         else:
             half = 0.5 * random.normal(rng) ** 2 / z
@@ -49,8 +49,8 @@ def polya_gamma(rng: Rng, count: float, tilt: float) -> float:
     rate, root = math.pi**2 / 8 + 0.5 * z * z, math.sqrt(_CUT)
     share_above = 0.0
     if z < 30:
-        growth = special.exp(z)
-        above = 0.5 * math.pi / rate * special.exp(-rate * _CUT)
+        growth = math.exp(z)
+        above = 0.5 * math.pi / rate * math.exp(-rate * _CUT)
         below = special.ndtr((_CUT * z - 1) / root) / growth + growth * special.ndtr(
             -(_CUT * z + 1) / root
         )

@@ -13,8 +13,10 @@ from custom_steps.kernels import special
 from custom_steps.kernels.frames import Reals
 from custom_steps.kernels.jit import inlined, kernel
 
-type Rng = NDArray[np.uint64]
+type Words = NDArray[np.uint64]
+type Rng = Words
 
+_BITS_OF_ONE = 1023 << 52
 _LAYERS = 256
 _TAIL = 3.6541528853610088  # Where the ziggurat of 256 layers hands over to the tail.
 
@@ -47,10 +49,25 @@ def bits(rng: Rng) -> int:
     return output
 
 
+@kernel
+def fill_bits(rng: Rng, out: Words) -> None:
+    """Many draws, with the generator's state kept in registers."""
+    a, b, c, counter = rng[0], rng[1], rng[2], rng[3]
+    for i in range(out.size):
+        out[i], a, b, c = advanced(a, b, c, counter)
+        counter += uint64(1)
+    rng[0], rng[1], rng[2], rng[3] = a, b, c, counter
+
+
+@inlined
+def as_uniform(word: int) -> float:
+    """Strictly between 0 and 1."""
+    return np.uint64((word >> uint64(12)) | uint64(_BITS_OF_ONE)).view(np.float64) - (1 - 2.0**-53)
+
+
 @inlined
 def uniform(rng: Rng) -> float:
-    """Strictly between 0 and 1."""
-    return (np.int64(bits(rng) >> uint64(12)) + 0.5) * 2.0**-52
+    return as_uniform(bits(rng))
 
 
 @inlined
@@ -60,7 +77,7 @@ def below(rng: Rng, count: int) -> int:
 
 @inlined
 def exponential(rng: Rng) -> float:
-    return -special.log(uniform(rng))
+    return -math.log(uniform(rng))
 
 
 @inlined
@@ -157,15 +174,13 @@ def beta(rng: Rng, a: float, b: float) -> float:
 
 
 @inlined
-def choice(rng: Rng, weights: Reals) -> int:
-    """An index drawn in proportion to `weights`, or -1 if they have no positive, finite sum."""
+def choice(rng: Rng, weights: Reals, start: int, count: int) -> int:
+    """Which of `count` weights from `start` on is drawn, or -1 if they have no positive, finite sum."""
     total = 0.0
-    for k in range(weights.size):
-        total += weights[k]
-    if not 0 < total < math.inf:
-        return -1
+    for k in range(count):
+        total += weights[uint64(start + k)]
     threshold, cumulative, chosen = uniform(rng) * total, 0.0, 0
-    for k in range(weights.size - 1):
-        cumulative += weights[k]
+    for k in range(count - 1):
+        cumulative += weights[uint64(start + k)]
         chosen += cumulative <= threshold
-    return chosen
+    return chosen if 0 < total < math.inf else -1

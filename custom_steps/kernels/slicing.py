@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from custom_steps.kernels import faults, random, special
+from custom_steps.kernels import faults, random
 from custom_steps.kernels.frames import Handle, Integers, Reals, call
 from custom_steps.kernels.jit import inlined, kernel
 from custom_steps.kernels.random import Rng
@@ -16,6 +16,7 @@ _FAR = 1e6  # Measuring from a bound beyond this would cost precision.
 _MOST_STEPS = 32
 _MOST_SHRINKS = 2000
 _STEP_OUT_SHARE = 0.2  # A tuned interval seldom needs it, and it takes two evaluations.
+_WIDE_SHARE, _WIDE = 0.05, 30.0  # Now and then, a bracket wide enough to hold other modes.
 _WIDTH_PER_JUMP = 6.0
 
 
@@ -31,12 +32,12 @@ def _opened(y: float, lower: float, upper: float) -> float:
 def _closed(u: float, lower: float, upper: float) -> tuple[float, float]:
     """The inverse of `_opened`, and its log Jacobian up to a constant."""
     if abs(lower) < _FAR and abs(upper) < _FAR:
-        tail = special.exp(-abs(u))
+        tail = math.exp(-abs(u))
         distance = (upper - lower) * tail / (1 + tail)
-        return lower + distance if u < 0 else upper - distance, -abs(u) - 2 * special.log(1 + tail)
+        return lower + distance if u < 0 else upper - distance, -abs(u) - 2 * math.log(1 + tail)
     if abs(lower) < _FAR:
-        return lower + special.exp(u), u
-    return (upper - special.exp(-u), -u) if abs(upper) < _FAR else (u, 0.0)
+        return lower + math.exp(u), u
+    return (upper - math.exp(-u), -u) if abs(upper) < _FAR else (u, 0.0)
 
 
 @kernel
@@ -91,6 +92,23 @@ def update_site(
 
 
 @kernel
+def update_one(
+    rng: Rng,
+    status: Integers,
+    prepare: Handle,
+    density: Handle,
+    x: Reals,
+    i: int,
+    lower: Reals,
+    upper: Reals,
+) -> None:
+    """Update one real element, with no tuning."""
+    update_site(
+        rng, status, prepare, density, x, i, lower[i], upper[i], np.int64(0), 2.0, np.bool_(True)
+    )
+
+
+@kernel
 def update_sites(
     rng: Rng,
     status: Integers,
@@ -109,7 +127,9 @@ def update_sites(
     always = tuning or count[0] < 50
     for i in range(x.size):
         if lower[i] < upper[i]:
-            step_out = always or random.uniform(rng) < _STEP_OUT_SHARE
+            u = random.uniform(rng)
+            step_out, wide = always or u < _STEP_OUT_SHARE, u > 1 - _WIDE_SHARE
+            bracket = width[i] * _WIDE if wide else width[i]
             jump = update_site(
                 rng,
                 status,
@@ -120,7 +140,7 @@ def update_sites(
                 lower[i],
                 upper[i],
                 discrete,
-                width[i],
+                bracket,
                 step_out != 0,
             )
             if tuning:

@@ -6,15 +6,13 @@ Factorising puts L there, with 1 / D in place of its unit diagonal.
 
 import math
 
-import numpy as np
-from numpy.typing import NDArray
-
 from custom_steps.kernels import random
-from custom_steps.kernels.frames import Reals
+from custom_steps.kernels.frames import Indices, Integers, Reals
 from custom_steps.kernels.jit import kernel
 from custom_steps.kernels.random import Rng
 
-type Indices = NDArray[np.uint32]  # Unsigned, so that Numba does not test them for being negative.
+_CANCELLED = 1e-14
+_TETHER = 1e-10
 
 
 @kernel
@@ -37,10 +35,11 @@ def factorise(
     work: Reals,
     diagonal: Reals,
 ) -> bool:
-    """Factorise, and solve with L for the linear term. False unless positive definite."""
+    """Factorise, and solve with L for the linear term. False if singular, or nearly so."""
     linear = values[rows.size :]
     definite = True
     for j in range(diagonal.size):
+        before = values[starts[j]]
         if row_starts[j] < row_starts[j + 1]:
             for q in range(starts[j], starts[j + 1]):
                 work[rows[q]] = values[q]
@@ -56,12 +55,25 @@ def factorise(
             for q in range(starts[j], starts[j + 1]):
                 values[q] = work[rows[q]]
         diagonal[j] = values[starts[j]]
-        definite &= 0 < diagonal[j] < math.inf
+        definite &= _CANCELLED * before < diagonal[j] < math.inf
         inverse = 1 / diagonal[j]
         for q in range(starts[j], starts[j + 1]):
             values[q] *= inverse
         values[starts[j]] = inverse
     return definite
+
+
+@kernel
+def tether(rng: Rng, values: Reals, starts: Indices, x: Reals) -> None:
+    """Condition on a very noisy observation of `x`, drawn now, which makes the system regular.
+
+    That is a Gibbs step like any other. It only slows the directions that rounding had lost.
+    """
+    linear = values[starts[x.size] :]
+    for j in range(x.size):
+        precision = _TETHER * values[starts[j]]
+        values[starts[j]] += precision
+        linear[j] += precision * x[j] + math.sqrt(precision) * random.normal(rng)
 
 
 @kernel
@@ -92,3 +104,9 @@ def log_product(positives: Reals) -> float:
             if not 1e-150 < product < 1e150:
                 total, product = total + math.log(product), 1.0
     return total + math.log(product)
+
+
+@kernel
+def scatter(out: Reals, places: Integers, values: Reals) -> None:
+    for i in range(values.size):
+        out[places[i]] = values[i]

@@ -5,43 +5,48 @@ import math
 from custom_steps.kernels.jit import inlined, kernel
 
 _SQRT_HALF = math.sqrt(0.5)
+_LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 _SQRT_PI = math.sqrt(math.pi)
 
 
 @inlined
-def exp(x: float) -> float:
-    return math.exp(x)
-
-
-@inlined
-def log(x: float) -> float:
-    return math.log(x)
-
-
-@inlined
-def log1p(x: float) -> float:
-    return math.log1p(x)
-
-
-@inlined
 def gammaln(x: float) -> float:
-    return math.lgamma(x)
+    return _stirling(x) if 0 < x < 1e300 else math.lgamma(x)
+
+
+@kernel
+def _stirling(x: float) -> float:
+    """Several times quicker than Numba's own lgamma."""
+    product = 1.0
+    while x < 8:
+        product, x = product * x, x + 1
+    y = 1 / (x * x)
+    series = 1 / 12 - y * (
+        1 / 360 - y * (1 / 1260 - y * (1 / 1680 - y * (1 / 1188 - y * (691 / 360360 - y / 156))))
+    )
+    return (
+        (x - 0.5) * math.log(x)
+        - x
+        + _LOG_ROOT_TAU
+        + series / x
+        - (math.log(product) if product != 1 else 0.0)
+    )
 
 
 @inlined
 def softplus(x: float) -> float:
-    return max(x, 0.0) + log1p(exp(-abs(x)))
+    return max(x, 0.0) + math.log1p(math.exp(-abs(x)))
 
 
 @inlined
 def sigmoid(x: float) -> float:
-    return 1 / (1 + exp(-x))
+    return 1 / (1 + math.exp(-x))
 
 
 @inlined
 def logaddexp(a: float, b: float) -> float:
     larger = max(a, b)
-    return larger if a == b and math.isinf(a) else larger + log1p(exp(-abs(a - b)))
+    return larger if a == b and math.isinf(a) else larger + math.log1p(math.exp(-abs(a - b)))
 
 
 @inlined

@@ -9,9 +9,9 @@ from custom_steps.planning.costs import reads_per_sweep
 from custom_steps.planning.draft import Draft, Stage, linked_groups
 from custom_steps.steps.collapsed import CollapsedGaussian
 from custom_steps.steps.gaussian import Gaussian, system_of
-from custom_steps.steps.newton import Newton
-from custom_steps.structure.derivatives import degree
-from custom_steps.structure.factors import Declined, Factor, involving
+from custom_steps.steps.newton import Newton, NewtonSites
+from custom_steps.structure.derivatives import degree, partials
+from custom_steps.structure.factors import Declined, involving
 from custom_steps.structure.gaussian import GaussianSystem, is_unbounded, require_quadratic
 from custom_steps.structure.links import Link, links_of
 from custom_steps.structure.sites import Site
@@ -83,7 +83,7 @@ def plan_gaussian_blocks(draft: Draft) -> None:
                 CollapsedGaussian,
                 [*others, *block],
                 conditional,
-                block_size=len(block),
+                partners=len(block),
             )
         else:
             draft.add(Stage.LOCATIONS, Gaussian, block, "multivariate Normal")
@@ -94,28 +94,10 @@ def _indicators(draft: Draft, block: Sequence[Variable]) -> list[Variable]:
     system, _ = system_of(draft.structure, block)
     squares = [f for f in draft.structure.blanket(*block) if degree(f.value, block) == 2]
     cost = system.operations + system.assembly.nnz
+    binary = [v for v in draft.open if v.is_binary and involving(squares, [v])]
     return [
-        v
-        for v in draft.open
-        if v.is_binary
-        and v.size <= system.size
-        and involving(squares, [v])
-        and v.size * cost <= _MOST_INDICATOR_OPERATIONS
-        and _scales_elements(v, block, squares)
+        v for v in binary if v.size <= system.size and v.size * cost <= _MOST_INDICATOR_OPERATIONS
     ]
-
-
-def _scales_elements(
-    variable: Variable, block: Sequence[Variable], squares: Sequence[Factor]
-) -> bool:
-    """Whether a variable enters the block's prior, or many rows of its children for each element."""
-    names = {member.name for member in block}
-    own = involving(squares, [variable])
-    return (
-        any(f.origin in names for f in own)
-        or reads_per_sweep(variable, own) > 2 * variable.size
-        or variable.size == 1
-    )
 
 
 def _field_scales(draft: Draft, block: Sequence[Variable]) -> list[Variable]:
@@ -150,13 +132,17 @@ def plan_linear_models(draft: Draft) -> None:
             latents = "Polya-Gamma" if links[0].op == "softplus" else "latent normals"
             draft.add(Stage.LOCATIONS, Gaussian, block, f"multivariate Normal, given {latents}")
             continue
-        fixed = [
-            v for v in group if not is_effect(draft, v) and links_of([v], structure.factors)[0]
-        ]
+        linked = [v for v in group if links_of([v], structure.factors)[0]]
+        fixed = [v for v in linked if not is_effect(draft, v)]
+        for effect in (v for v in linked if v not in fixed):
+            draft.add(Stage.LOCATIONS, NewtonSites, [effect], note=_stopped_by(draft, [effect]))
         for members in linked_groups(fixed, structure.factors):
             if 1 < sum(variable.size for variable in members) <= _MOST_COEFFICIENTS:
-                note = f"not conjugate: {links_of(members, structure.factors)[0][0].factor}"
-                draft.add(Stage.LOCATIONS, Newton, members, note=note)
+                draft.add(Stage.LOCATIONS, Newton, members, note=_stopped_by(draft, members))
+
+
+def _stopped_by(draft: Draft, variables: Sequence[Variable]) -> str:
+    return f"not conjugate: {links_of(variables, draft.structure.factors)[0][0].factor}"
 
 
 def is_effect(draft: Draft, variable: Variable) -> bool:
@@ -164,7 +150,11 @@ def is_effect(draft: Draft, variable: Variable) -> bool:
     prior = [
         factor for factor in draft.structure.blanket(variable) if factor.origin == variable.name
     ]
-    hierarchical = any(factor.value.variables != {variable} for factor in prior)
+    links, _ = links_of([variable], draft.structure.factors)
+    slopes = [part.slope for link in links for part in partials(link.predictor, [variable])]
+    hierarchical = any(f.value.variables != {variable} for f in prior) or any(
+        s.variables for s in slopes
+    )
     return variable.size > (1 if hierarchical else 10) and _is_separable(draft, variable)
 
 

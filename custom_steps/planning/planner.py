@@ -9,6 +9,7 @@ from functools import partial
 from custom_steps.graphs.random_variables import are_differentiable, wishart_conditional
 from custom_steps.planning import discrete, linear
 from custom_steps.planning.barren import barren_variables
+from custom_steps.planning.collapsing import plan_collapsed_moves
 from custom_steps.planning.costs import slow_function
 from custom_steps.planning.draft import Draft, Stage, linked_groups
 from custom_steps.steps.base import Step
@@ -22,6 +23,7 @@ from custom_steps.structure.gaussian import is_unbounded
 from custom_steps.structure.model import Structure
 from custom_steps.structure.symmetries import rescaling, shifting
 from custom_steps.symbolic.expressions import Variable
+from custom_steps.symbolic.operations import LARGEST
 
 # Beyond this many linked elements, gradients are worth their cost.
 _MOST_SLICED_TOGETHER = 16
@@ -42,6 +44,7 @@ def choose_steps(structure: Structure, covered: Collection[str]) -> list[Step]:
         discrete.plan_exchanges,
         _plan_the_rest,
         _plan_ridges,
+        plan_collapsed_moves,
     ):
         rule(draft)
     if barren:
@@ -106,13 +109,16 @@ def _plan_ridges(draft: Draft) -> None:
     movable = [
         v for v in draft.variables if not v.discrete and not structure.graphs.is_curved(v.name)
     ]
-    for effect in (v for v in movable if v.size > 1 and is_unbounded(v)):
+    for effect in (v for v in movable if v.size > 1 and (v.upper >= LARGEST).all()):
         apart = _updated_apart(draft, effect, movable)
         coefficients = [
             variable for variable in apart if is_unbounded(variable) and variable.size < effect.size
         ]
         for kind, move in (
-            (Shift, shifting(effect, coefficients, structure.factors)),
+            (
+                Shift,
+                shifting(effect, coefficients, structure.factors) if is_unbounded(effect) else None,
+            ),
             (Rescale, rescaling(effect, structure.factors, apart)),
         ):
             if move is not None and not slow_function(structure.factors, list(move.moved)):

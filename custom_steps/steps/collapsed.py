@@ -2,36 +2,89 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import pymc as pm
 from pytensor.tensor import TensorVariable
 
-from custom_steps.compiler.code import Code
+from custom_steps.compiler.code import Code, kernel_routine
 from custom_steps.compiler.routines import RNG, STATUS, Buffer
-from custom_steps.kernels import discrete
+from custom_steps.compiler.source import TUNING
+from custom_steps.kernels import discrete, probation
 from custom_steps.steps import targets
 from custom_steps.steps.base import Step
 from custom_steps.steps.conjugate import checked_conditional, write_conjugate
-from custom_steps.steps.enumeration import Choices
+from custom_steps.steps.enumeration import Choices, write_enumeration
 from custom_steps.steps.gaussian import Solver, system_of
-from custom_steps.steps.slice import slice_along, write_slices
+from custom_steps.steps.slice import slice_along, write_block_slices, write_slices
 from custom_steps.structure import factors as fac
 from custom_steps.structure.condensing import condensed
 from custom_steps.structure.factors import Declined, Density, Factor
 from custom_steps.structure.model import Structure
+from custom_steps.structure.sites import single_reads
 from custom_steps.symbolic import algebra as alg
-from custom_steps.symbolic.expressions import ONE, Const, Variable
-from custom_steps.symbolic.rewriting import Substitution
+from custom_steps.symbolic.expressions import ZERO, Axis, Const, Variable
+from custom_steps.symbolic.rewriting import Substitution, total, total_by
 
 
-class Collapsed(Step):
-    """Slice the first variable with the second, which is conjugate, integrated out."""
+class Collapsing(Step):
+    """Updates the first variables with the last `partners` of them integrated out.
+
+    A step `on_probation` runs only if the first variables mix slowly without it, early in tuning.
+    """
+
+    def __init__(
+        self,
+        variables: Sequence[TensorVariable],
+        model: pm.Model,
+        *,
+        partners: int = 1,
+        on_probation: bool = False,
+    ) -> None:
+        super().__init__(variables, model)
+        self.partners, self.on_probation = partners, on_probation
+
+    @abstractmethod
+    def write_move(
+        self, code: Code, structure: Structure, own: list[Variable], partners: list[Variable]
+    ) -> None:
+        """Update `own`, and then draw the partners."""
 
     def write(self, code: Code, structure: Structure, report: Buffer) -> None:
-        variable, partner = self.variables(structure)
-        write_slices(code, variable, integrated_out(structure, partner))
+        variables = self.variables(structure)
+        own, partners = variables[: -self.partners], variables[-self.partners :]
+        if not self.on_probation:
+            self.write_move(code, structure, own, partners)
+            return
+        move, watched, verdict = Code(), targets.Block(own, []), Buffer(2, np.int64)
+        self.write_move(move, structure, own, partners)
+        with code.block(f"if {TUNING}"):
+            watched.load(code)
+            positive = np.concatenate([variable.lower > 0 for variable in own]).astype(np.int64)
+            code.run(
+                kernel_routine(
+                    probation.watch, watched.position, positive, Buffer(4 * watched.size), verdict
+                )
+            )
+        with code.block(f"if {code.pointer(verdict)}[1]"):
+            code.run(move.routine(), TUNING)
+
+
+class Collapsed(Collapsing):
+    """Slice a variable with a conjugate partner integrated out."""
+
+    def write_move(
+        self, code: Code, structure: Structure, own: list[Variable], partners: list[Variable]
+    ) -> None:
+        (partner,) = partners
+        factors = integrated_out(structure, partner)
+        if len(own) == 1:
+            write_slices(code, own[0], factors)
+        else:
+            write_block_slices(code, structure, own, factors)
         write_conjugate(
             code,
             structure.site(partner),
@@ -43,7 +96,7 @@ class Collapsed(Step):
 def integrated_out(structure: Structure, partner: Variable) -> list[Factor]:
     """The factors without a conjugate variable: at any value of it, the joint over the conditional."""
     conditional, site = checked_conditional(structure, partner), structure.site(partner)
-    if conditional.truncated or partner.simplex or not site.independent:
+    if conditional.truncated or not conditional.is_exact or partner.simplex or not site.independent:
         raise Declined(f"{partner.name} has no closed-form integral")
     anywhere = Const(0.5)
     substitute = Substitution(variables={partner: lambda _: anywhere})
@@ -54,39 +107,67 @@ def integrated_out(structure: Structure, partner: Variable) -> list[Factor]:
     return condensed(part for factor in factors for part in fac.resplit(factor))
 
 
-class CollapsedGaussian(Step):
-    """Update scales or indicators with a Gaussian block integrated out, then draw the block.
+class CollapsedGaussian(Collapsing):
+    """Update scales or indicators with a Gaussian block integrated out.
 
     Each trial value costs one factorisation (Knorr-Held and Rue, 2002).
     """
 
-    def __init__(
-        self, variables: Sequence[TensorVariable], model: pm.Model, *, block_size: int
+    def write_move(
+        self, code: Code, structure: Structure, own: list[Variable], partners: list[Variable]
     ) -> None:
-        super().__init__(variables, model)
-        self.block_size = block_size  # The block is the last so many variables.
-
-    def write(self, code: Code, structure: Structure, report: Buffer) -> None:
-        variables = self.variables(structure)
-        block = variables[-self.block_size :]
-        system, latents = system_of(structure, block)
+        system, latents = system_of(structure, partners)
         if latents:
             raise Declined(f"not Gaussian: {latents[0][0].factor}")
-        solver = Solver(system)
-        for variable in variables[: -self.block_size]:
-            whole, trial = (
-                Density.of(structure.blanket(variable, *block)),
-                targets.start_site_density(variable),
-            )
-            if whole.allowed != ONE:
-                with trial.block(f"if not {trial.test(whole.allowed)}"):
-                    trial.line("return -math.inf")
-            correction = solver.integrate(trial)
-            density = trial.routine(f"{correction} + {trial.value(whole.value)}")
+        solver, whole, marginal = (
+            Solver(system),
+            Density.of(structure.blanket(*own, *partners)),
+            Code(),
+        )
+        targets.require(marginal, whole.allowed)
+        correction = solver.integrate(marginal)
+        integral = marginal.routine(f"{correction} + {marginal.value(whole.value)}")
+        for variable in own:
+            trial = targets.start_site_density(variable)
+            density = trial.routine(trial.result(integral))
             if variable.is_binary:
-                code.call(
-                    discrete.heat_bath, RNG, STATUS, variable, Choices(variable).elements, density
+                elements = Choices(variable).elements
+                code.run(
+                    kernel_routine(discrete.heat_bath, RNG, STATUS, variable, elements, density)
                 )
             else:
                 slice_along(code, variable, Code().routine(), density)
         solver.draw(code)
+
+
+class CollapsedLabels(Collapsing):
+    """Update a mixture's parameters with its labels summed out."""
+
+    def write_move(
+        self, code: Code, structure: Structure, own: list[Variable], partners: list[Variable]
+    ) -> None:
+        (labels,) = partners
+        write_block_slices(code, structure, own, summed_out(structure, labels))
+        write_enumeration(code, labels, structure.factors)
+
+
+def summed_out(structure: Structure, labels: Variable) -> list[Factor]:
+    """The factors without a discrete variable whose elements are independent."""
+    factors = structure.blanket(labels)
+    element, value = Axis(labels.size), Axis(int(labels.upper.max() - labels.lower.min() + 1))
+    candidate = Const(labels.lower.min() + np.arange(value.size), [value])
+    lower, upper = (alg.lookup(ends, element.index) for ends in (labels.lower, labels.upper))
+    terms = [
+        Density(alg.all_of(alg.at_most(lower, candidate), alg.at_most(candidate, upper)), ZERO).expr
+    ]
+    for factor in factors:
+        reads = single_reads(factor, labels)
+        if len(reads) != 1 or not reads[0].position.static or factor.is_constraint:
+            raise Declined(f"{labels.name} cannot be summed out of {factor}")
+        at_candidate = Substitution(nodes={reads[0]: candidate})(factor.value)
+        terms.append(total_by("add", factor.rows, at_candidate, reads[0].position, element))
+    marginal = Factor(labels.name, element, total("logaddexp", value, alg.add(*terms)))
+    return [
+        *(factor for factor in structure.factors if factor not in factors),
+        *condensed([marginal]),
+    ]

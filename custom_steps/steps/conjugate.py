@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from custom_steps.compiler.code import Code
+from custom_steps.compiler.code import Code, kernel_routine
 from custom_steps.compiler.routines import RNG, STATUS, Buffer
+from custom_steps.compiler.source import ELEMENT
 from custom_steps.graphs.tensors import Tensor
-from custom_steps.kernels import slicing
+from custom_steps.kernels import random, slicing
 from custom_steps.steps import drawing, targets
 from custom_steps.steps.base import Step
 from custom_steps.steps.conditional_check import check_densities_agree
@@ -18,7 +19,8 @@ from custom_steps.structure.factors import Declined, Factor
 from custom_steps.structure.model import Structure
 from custom_steps.structure.sites import Site
 from custom_steps.symbolic import algebra as alg
-from custom_steps.symbolic.expressions import Array, Flat, Read, Variable
+from custom_steps.symbolic.expressions import ZERO, Array, Flat, Read, Variable
+from custom_steps.symbolic.rewriting import Substitution
 
 _TRIES = 8
 
@@ -87,33 +89,43 @@ def write_conjugate(
         code.fill(concentration, Flat(site.element, conditional.parameters[0], x.shape))
         code.call(conditional.draw, RNG, drawn, x.shape[-1], concentration)
         drawing.assign(code, x, Tensor.reading(drawn, x.shape))
-    elif conditional.draws_within_bounds or not conditional.truncated:
+    elif conditional.is_exact:
         with code.loop(site.element, writes=[x]) as index:
             value = drawing.drawn(code, conditional.draw, *conditional.parameters)
             drawing.settle(code, x, site.element, index, value)
     else:
-        _write_truncated(code, site, conditional, factors)
+        _write_rejection(code, site, conditional, factors)
 
 
-def _write_truncated(
+def _write_rejection(
     code: Code, site: Site, conditional: Conditional, factors: Sequence[Factor]
 ) -> None:
-    """Draw until a value is within bounds, and slice if a few tries fail.
+    """Draw until a value is within bounds and is kept, and slice if a few tries fail.
 
     Whether they fail does not depend on the current value, so the mixture is a valid update.
     """
-    x = site.variable
-    routines = targets.site_routines(code, x, factors)
-    with code.loop(site.element, writes=[x]) as index:
+    x, fallback = site.variable, Code()
+    # Setting the slices up costs a pass over the data, which a single element can put off.
+    routines = targets.site_routines(fallback if x.size == 1 else code, x, factors)
+    fallback.run(
+        kernel_routine(slicing.update_one, RNG, STATUS, *routines, x, ELEMENT, x.lower, x.upper),
+        ELEMENT,
+    )
+    trial = Variable("trial", (), site.value.bounds.low, site.value.bounds.high)
+    value = Read(trial, ZERO)
+    log_keep = Substitution(nodes={site.value: value})(conditional.log_keep)
+    with code.loop(site.element, writes=[x, trial]) as index:
         lower, upper = code.values(site.lower, site.upper)
         draw = drawing.drawn(code, conditional.draw, *conditional.parameters)
-        ends = code.values(*(alg.lookup(end, site.element.index) for end in (x.lower, x.upper)))
-        with code.block(f"for _ in range({_TRIES})"):
-            value = code.let(draw)
-            with code.block(f"if {lower} <= {value} <= {upper}"):
-                code.store(x, index, value)
+        with code.block(f"for _ in range({_TRIES})", writes=[trial]):
+            code.store(trial, "0", draw)
+            test = f"{lower} <= {code.value(value)} <= {upper}"
+            if log_keep != ZERO:
+                test += (
+                    f" and {code.invocation(random.uniform, RNG)} < {code.value(alg.exp(log_keep))}"
+                )
+            with code.block(f"if {test}"):
+                code.store(x, index, code.value(value))
                 code.line("break")
         with code.block("else"):
-            code.call(
-                slicing.update_site, RNG, STATUS, *routines, x, index, *ends, "0", "2.0", "True"
-            )
+            code.run(fallback.routine(), index)

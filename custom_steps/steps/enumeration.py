@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from custom_steps.compiler.code import Code
+from custom_steps.compiler.code import Code, kernel_routine
 from custom_steps.compiler.routines import RNG, STATUS, Buffer
-from custom_steps.kernels import discrete, loop
+from custom_steps.kernels import discrete, loop, sparse
 from custom_steps.steps.base import Step
 from custom_steps.structure.factors import Density, Factor
 from custom_steps.structure.model import Structure
@@ -115,24 +115,16 @@ def _weigh_stored(
             code.store(weights, k, code.value(value))
 
 
-def write_table(code: Code, choices: Choices, weight: Expr) -> Buffer:
-    """Fill a (values x visits) table of log weights."""
-    n = choices.visit.size
-    table = Buffer(choices.count * n)
+def _write_together(code: Code, choices: Choices, weight: Expr) -> None:
+    variable, n = choices.variable, choices.visit.size
+    table, words = Buffer(choices.count * n), Buffer(n, np.uint64)
     with code.loop(choices.candidate) as k, code.loop(choices.visit) as i:
         code.store(table, f"{k} * {code.count(n)} + {i}", code.value(weight))
-    return table
-
-
-def _write_together(code: Code, choices: Choices, weight: Expr) -> None:
-    table, work = write_table(code, choices, weight), Buffer(3 * choices.visit.size)
-    code.call(
-        discrete.pick_columns,
-        RNG,
-        STATUS,
-        choices.variable,
-        choices.elements,
-        choices.lowest,
-        table,
-        work,
-    )
+    chosen = variable if n == variable.size and variable.dtype is float else Buffer(n)
+    arguments = RNG, STATUS, chosen, choices.lowest, table
+    if choices.count == 2:
+        code.run(kernel_routine(discrete.pick_pairs, *arguments, words))
+    else:
+        code.run(kernel_routine(discrete.pick_columns, *arguments, Buffer(2 * n), words))
+    if chosen is not variable:
+        code.run(kernel_routine(sparse.scatter, variable, choices.elements, chosen))

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 import pymc as pm
 from pytensor.tensor import TensorVariable
+from scipy import special
 
 from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import RNG, STATUS, Argument, Buffer
@@ -19,6 +21,7 @@ from custom_steps.structure.model import Structure
 from custom_steps.structure.sites import Site
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import ONE, ZERO, Const, Expr, Flat, Variable
+from custom_steps.symbolic.operations import BELOW_ONE
 
 
 @dataclass(frozen=True)
@@ -52,14 +55,31 @@ class Lattice:
             Flat(choices.visit, log_odds, variable.shape),
         )
 
-    def arguments(self, code: Code) -> tuple[Argument, ...]:
-        """Write the field, and return what the lattice kernels start with."""
-        field: Argument
-        if isinstance(self.field.value, Const) and self.field.value.static:
-            field = self.field.value.over(self.field.axis).copy()
-        else:
-            code.fill(field := Buffer(self.variable.size), self.field)
-        return RNG, STATUS, self.variable, self.variable.shape[1], self.periodic, self.beta, field
+    def write_field(self, code: Code) -> Argument:
+        if alg.is_data(self.field.value):
+            return self.field.value.over(self.field.axis).copy()
+        code.fill(field := Buffer(self.variable.size), self.field)
+        return field
+
+
+def _write_checkerboard(code: Code, grid: Lattice, field: float) -> None:
+    x = grid.variable
+    sites = np.arange(x.size).reshape(x.shape)
+    inside = np.pad(np.ones(np.subtract(x.shape, 2), dtype=bool), 1)
+    colours = np.array(
+        [inside & (np.indices(x.shape).sum(axis=0) % 2 == k) for k in range(2)], np.uint8
+    )
+    padded = np.pad(sites, 1, "wrap") if grid.periodic else np.pad(sites, 1, constant_values=-1)
+    around = sites, padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]
+    # Neighbours along the edge are visited far apart, so that neither waits for the other.
+    edge = np.stack(around, axis=-1)[~inside]
+    edge = edge[np.argsort(np.indices(x.shape).sum(axis=0)[~inside] % 2, kind="stable")]
+    probabilities = np.minimum(special.expit(grid.beta * np.arange(-4, 5) + field), BELOW_ONE)
+    limits = (256 * probabilities[::2]).astype(np.uint8)
+    words = 4 * -(-x.size // 32)
+    work = Buffer(x.size, np.uint8), Buffer(words, np.uint64), Buffer(words, np.uint64)
+    tables = probabilities, limits, colours.ravel(), edge.ravel()
+    code.call(lattice.checkerboard, RNG, x, x.shape[1], *tables, *work)
 
 
 def _number(expr: Expr) -> float:
@@ -108,15 +128,21 @@ class SiteFlip(Step):
         for variable in variables:
             if (grid := Lattice.of(structure, variable)) is None:
                 write_enumeration(code, variable, structure.factors)
+            elif (field := alg.number(grid.field.value)) is not None and min(variable.shape) > 2:
+                _write_checkerboard(code, grid, field)
             else:
-                code.call(lattice.heat_bath, *grid.arguments(code))
+                settings = variable.shape[1], grid.periodic, grid.beta, grid.write_field(code)
+                code.call(lattice.heat_bath, RNG, STATUS, variable, *settings)
 
 
 def _write_random_flips(
     code: Code, structure: Structure, variables: list[Variable], report: Buffer
 ) -> None:
     size = sum(variable.size for variable in variables)
-    routines = [targets.site_routines(code, variable, structure.factors) for variable in variables]
+    routines = [
+        targets.site_routines(code, variable, structure.factors, variables)
+        for variable in variables
+    ]
     accepted = code.let("0.0")
     with code.block(f"for _ in range({code.count(size)})", writes=variables):
         # One choice more than there are elements: that of flipping nothing.
@@ -157,5 +183,27 @@ class SwendsenWang(Step):
                 f"{self!r} needs one Ising lattice with beta >= 0, whose children each depend on "
                 "one site; SiteFlip serves the rest"
             )
-        work = Buffer(variable.size, np.int64), Buffer(variable.size)
-        code.call(lattice.swendsen_wang, *grid.arguments(code), *work)
+        n, columns = variable.size, variable.shape[1]
+        bonds, root, pending = Buffer(2 * n, np.uint8), Buffer(n, np.uint32), Buffer(n, np.uint32)
+        probability = min(-math.expm1(-grid.beta), BELOW_ONE)
+        code.call(
+            lattice.draw_bonds,
+            RNG,
+            bonds,
+            variable,
+            columns,
+            probability,
+            Buffer(n // 4 + 1, np.uint64),
+        )
+        code.call(lattice.find_clusters, root, bonds, columns, grid.periodic, pending)
+        field = np.empty(0) if grid.field.value == ZERO else grid.write_field(code)
+        code.call(
+            lattice.redraw_clusters,
+            RNG,
+            STATUS,
+            variable,
+            root,
+            field,
+            Buffer(n),
+            Buffer(n // 8 + 1, np.uint64),
+        )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from custom_steps.compiler.code import Code
+from custom_steps.compiler.code import Code, kernel_routine
 from custom_steps.compiler.routines import RNG, STATUS, Buffer, Routine
 from custom_steps.graphs.tensors import Tensor
 from custom_steps.kernels import faults, polya_gamma, sparse
@@ -16,7 +16,7 @@ from custom_steps.structure.factors import Declined
 from custom_steps.structure.gaussian import GaussianSystem
 from custom_steps.structure.links import Link, links_of
 from custom_steps.structure.model import Structure
-from custom_steps.symbolic.expressions import Variable
+from custom_steps.symbolic.expressions import Array, Variable
 
 type Augmentation = list[tuple[Link, Variable]]
 
@@ -59,55 +59,57 @@ class Solver:
 
     def __init__(self, system: GaussianSystem) -> None:
         self._system = system
-        self._weights, self._values = Buffer(system.weight_count), Buffer(system.assembly.shape[0])
-        self._diagonal, self._solution = Buffer(system.size), Variable("solution", [system.size])
-        self._starts, self._rows = (x.astype(np.uint32) for x in (system.starts, system.rows))
-        self._factorise = self._write_factorisation()
+        self._values, self._diagonal = Buffer(system.assembly.shape[0]), Buffer(system.size)
+        self._solution = Variable("solution", [system.size])
+        self._starts, self._rows, *by_rows = map(
+            _indices,
+            (system.starts, system.rows, system.row_starts, system.row_entries, system.row_columns),
+        )
+        self._assemble = self._write_assembly()
+        pattern = self._starts, self._rows, *by_rows
+        work = Buffer(system.size)
+        self._factorise = kernel_routine(
+            sparse.factorise, self._values, *pattern, work, self._diagonal
+        )
 
-    def _write_factorisation(self) -> Routine:
-        """A routine that returns whether the precision is positive definite."""
+    def _write_assembly(self) -> Routine:
         system, code = self._system, Code()
+        weights, matrix = Buffer(system.weight_count), system.assembly
         code.values(*(weight for weight in system.weights if not weight.loops))
         for weight, start in system.weights.items():
             with code.loops(weight.loops):
-                code.store(self._weights, code.flat_index(weight.loops, start), code.value(weight))
-        matrix = system.assembly
-        pattern = (x.astype(np.uint32) for x in (matrix.indptr, matrix.indices))
-        by_rows = (
-            x.astype(np.uint32) for x in (system.row_starts, system.row_entries, system.row_columns)
-        )
-        # Kept apart from the model's own code, so that it is compiled once for all models.
-        numeric = Code()
-        numeric.call(sparse.assemble, self._values, *pattern, matrix.data, self._weights)
-        arrays = (
-            self._values,
-            self._starts,
-            self._rows,
-            *by_rows,
-            Buffer(system.size),
-            self._diagonal,
-        )
-        routine = numeric.routine(f"float64({numeric.invocation(sparse.factorise, *arrays)})")
-        return code.routine(code.invocation("call", routine, "0", "0.0"))
+                code.store(weights, code.flat_index(weight.loops, start), code.value(weight))
+        pattern = _indices(matrix.indptr), _indices(matrix.indices)
+        code.run(kernel_routine(sparse.assemble, self._values, *pattern, matrix.data, weights))
+        return code.routine()
 
     def _solve(self, code: Code, *, with_noise: bool) -> None:
-        solver = Code()
-        solver.call(
-            sparse.solve, RNG, self._solution, self._values, self._starts, self._rows, with_noise
-        )
-        code.run(solver.routine())
+        arrays = self._solution, self._values, self._starts, self._rows
+        code.run(kernel_routine(sparse.solve, RNG, *arrays, with_noise))
         solution = Tensor.reading(self._solution, self._solution.shape)
         for variable in self._system.variables:
             code.fill(variable, solution.rearranged(self._system.places(variable)).flat)
 
     def draw(self, code: Code) -> None:
-        with code.block(f"if not {code.invocation('call', self._factorise, '0', '0.0')}"):
-            code.call(faults.report, STATUS, faults.IMPROPER)
+        code.run(self._assemble)
+        with code.block(f"if not {code.result(self._factorise)}"):
+            for variable in self._system.variables:
+                places = self._system.places(variable).flatten()
+                code.run(kernel_routine(sparse.scatter, self._solution, places, variable))
+            code.run(self._assemble)
+            code.run(kernel_routine(sparse.tether, RNG, self._values, self._starts, self._solution))
+            with code.block(f"if not {code.result(self._factorise)}"):
+                code.call(faults.report, STATUS, faults.IMPROPER)
         self._solve(code, with_noise=True)
 
     def integrate(self, code: Code) -> str:
-        """Set the variables to their mean. The result, added to the density there, integrates them out."""
-        with code.block(f"if not {code.invocation('call', self._factorise, '0', '0.0')}"):
+        """Set the variables to their mean, and give what turns the density there into its integral."""
+        code.run(self._assemble)
+        with code.block(f"if not {code.result(self._factorise)}"):
             code.line("return -math.inf")
         self._solve(code, with_noise=False)
-        return code.let(f"-0.5 * {code.invocation(sparse.log_product, self._diagonal)}")
+        return code.let(f"-0.5 * {code.result(kernel_routine(sparse.log_product, self._diagonal))}")
+
+
+def _indices(array: Array) -> Array:
+    return array.astype(np.uint32)

@@ -8,17 +8,16 @@ import numpy as np
 import pymc as pm
 from pytensor.tensor import TensorVariable
 
-from custom_steps.compiler.code import Code
+from custom_steps.compiler.code import Code, kernel_routine
 from custom_steps.compiler.routines import RNG, STATUS, Buffer
-from custom_steps.graphs.tensors import Tensor
+from custom_steps.compiler.source import LONGEST_LITERAL
 from custom_steps.kernels import discrete, loop, metropolis, network
 from custom_steps.steps.base import Step
 from custom_steps.steps.targets import Block
 from custom_steps.structure.factors import Declined
 from custom_steps.structure.model import Structure
 from custom_steps.structure.networks import Network
-from custom_steps.symbolic import algebra as alg
-from custom_steps.symbolic.expressions import Flat, Variable
+from custom_steps.symbolic.expressions import Axis, Const, Variable
 
 
 class JointDiscrete(Step):
@@ -31,29 +30,37 @@ class JointDiscrete(Step):
 
     def write(self, code: Code, structure: Structure, report: Buffer) -> None:
         net = network_of(structure, self.variables(structure))
+        if not net.counts:
+            return
         logs, schedule = _write_tables(code, net), net.schedule()
-        start = np.concatenate([v.lower - net.lowest[v] for v in net.variables])
-        chosen = Variable("chosen", start.shape)
-        integers = schedule.buckets, schedule.inputs, schedule.scopes, schedule.patterns
-        segments, *arrays = (
-            np.array(x, dtype=np.uint32).ravel() for x in (net.segments(), *integers)
+        integers = (
+            net.segments(),
+            schedule.buckets,
+            schedule.inputs,
+            schedule.scopes,
+            schedule.patterns,
         )
-        drawing = Code()
-        drawing.call(loop.copy, chosen, start)
-        drawing.call(
-            network.draw, RNG, STATUS, chosen, logs, segments, Buffer(schedule.size), *arrays
+        arrays = (np.array(x, dtype=np.uint32).ravel() for x in integers)
+        chosen, (width, *others) = Buffer(len(net.counts), np.int64), set(net.counts)
+        literal = "0" if others or width > LONGEST_LITERAL else str(width)
+        code.run(
+            kernel_routine(
+                network.draw,
+                RNG,
+                STATUS,
+                chosen,
+                logs,
+                Buffer(schedule.size),
+                *arrays,
+                f"int64({literal})",
+            )
         )
-        code.run(drawing.routine())
-        for variable, first in net.first_node.items():
-            index = (
-                Tensor.reading(chosen, chosen.shape)
-                .rearranged(first + np.arange(variable.size))
-                .flat
-            )
-            code.fill(
-                variable,
-                Flat(index.axis, alg.add(index.value, net.lowest[variable]), variable.shape),
-            )
+        for variable, nodes in net.nodes.items():
+            if nodes.elements.size:
+                with code.loop(axis := Axis(nodes.elements.size)) as i:
+                    index = f"{code.pointer(chosen)}[{code.argument(nodes.first)} + {i}]"
+                    element = code.position(Const(nodes.elements, [axis]))
+                    code.store(variable, element, f"{code.value(Const(nodes.values[0]))} + {index}")
 
 
 class ForwardBackward(JointDiscrete):
@@ -89,14 +96,11 @@ def network_of(structure: Structure, variables: Sequence[Variable]) -> Network:
 
 
 def _write_tables(code: Code, net: Network) -> Buffer:
-    logs = Buffer(net.size)
-    code.call(loop.copy, f"{code.argument(logs)}[:{code.argument(net.own_size)}]", net.barriers())
+    logs, barriers = Buffer(net.size), net.barriers()
+    code.run(kernel_routine(loop.copy, logs, barriers))
     for table in net.own:
-        (read,), (axis,) = table.reads, table.axes
-        start = alg.combine(
-            lambda i, n=axis.size, first=net.own_start[read.source]: first + n * i, read.position
-        )
-        with code.loop(table.rows), code.loop(axis) as k:
+        start = Const(net.own_starts[table.nodes[:, 0]], [table.rows])
+        with code.loop(table.rows), code.loop(table.axes[0]) as k:
             code.line(
                 f"{code.pointer(logs)}[{code.position(start)} + {k}] += {code.value(table.value)}"
             )

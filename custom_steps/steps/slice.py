@@ -6,15 +6,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from custom_steps.compiler.code import Code
+from custom_steps.compiler.code import Code, kernel_routine
 from custom_steps.compiler.routines import RNG, STATUS, Buffer, Routine
 from custom_steps.compiler.source import ELEMENT, TUNING, VALUE
-from custom_steps.kernels import loop, slicing
+from custom_steps.kernels import covariance, loop, random, slicing
 from custom_steps.steps import targets
 from custom_steps.steps.base import Step
 from custom_steps.structure.factors import Factor
 from custom_steps.structure.model import Structure
 from custom_steps.symbolic.expressions import Variable
+
+_LEAST_ACCEPTANCE = 0.15
 
 
 class Slice(Step):
@@ -30,7 +32,9 @@ class Slice(Step):
     """
 
     def write(self, code: Code, structure: Structure, report: Buffer) -> None:
-        with targets.free_coordinates(code, structure, self.variables(structure)) as (
+        with targets.free_coordinates(
+            code, structure, self.variables(structure), structure.factors
+        ) as (
             variables,
             factors,
         ):
@@ -41,24 +45,52 @@ class Slice(Step):
 class BlockSlice(Step):
     """Slice along directions that make a few correlated variables independent.
 
-    The directions are the columns of a Cholesky factor of their covariance, on the unconstrained
-    scale, learnt during tuning (Tibbits, Groendyke, Haran and Liechty, 2014).
+    The directions come from their covariance on the unconstrained scale, learnt during tuning
+    (Tibbits, Groendyke, Haran and Liechty, 2014). Where a t distribution with that covariance
+    proves a good proposal, it takes over most of the work.
     """
 
     conditional = "learnt directions"
 
     def write(self, code: Code, structure: Structure, report: Buffer) -> None:
-        own = self.variables(structure)
-        with targets.free_coordinates(code, structure, own, unbounded=True) as (variables, factors):
-            block = targets.Block(variables, factors)
-            n, density = block.size, block.enter(code)
-            origin, factor = Buffer(n), Buffer(n * n, initial=np.eye(n).ravel())
-            prepare, along = Code(), Code()
-            prepare.call(loop.copy, origin, block.position)
-            along.call(slicing.move_along, block.position, origin, factor, ELEMENT, VALUE)
-            height = along.invocation("call", density, "0", "0.0")
-            slice_along(code, Variable("distance", [n]), prepare.routine(), along.routine(height))
-            block.learn_covariance(code, factor, Buffer(1))
+        write_block_slices(code, structure, self.variables(structure), structure.factors)
+
+
+def write_block_slices(
+    code: Code, structure: Structure, own: Sequence[Variable], factors: Sequence[Factor]
+) -> None:
+    with targets.free_coordinates(code, structure, own, factors, unbounded=True) as (
+        variables,
+        charted,
+    ):
+        block = targets.Block(variables, charted)
+        code.run(_explore(block, block.enter(code)), TUNING)
+
+
+def _explore(block: targets.Block, density: Routine) -> Routine:
+    n, ellipse = block.size, targets.Ellipse(block)
+    origin, prepare, along, code = Buffer(n), Code(), Code(), Code()
+    prepare.call(loop.copy, origin, block.position)
+    along.call(slicing.move_along, block.position, origin, ellipse.factor, ELEMENT, VALUE)
+    acceptance = f"{code.pointer(Buffer(1))}[0]"
+    arrays = block.position, ellipse.centre, ellipse.factor, Buffer(2 * n)
+    leaps = f"{acceptance} > {_LEAST_ACCEPTANCE}"
+    with code.block(f"if {TUNING}"):
+        share = code.invocation(covariance.leap, RNG, STATUS, density, *arrays, 2)
+        code.line(f"{acceptance} += 0.02 * ({share} - {acceptance})")
+    with code.block(
+        "else"
+    ):  # Even poor proposals are worth a few tries, as they reach other modes.
+        count = f"int(2 / {acceptance}) if {leaps} else {code.argument(n)}"
+        code.call(covariance.leap, RNG, STATUS, density, *arrays, count)
+    # Slices go on at a low rate, since they reach what the proposals miss.
+    rate = f"(0.25 if {TUNING} else {code.argument(0.25 / n)})"
+    with code.block(f"if not {leaps} or {code.invocation(random.uniform, RNG)} < {rate}"):
+        distance = Variable("distance", [n])
+        slice_along(code, distance, prepare.routine(), along.routine(along.result(density)))
+    with code.block(f"if {TUNING}"):
+        code.line(ellipse.learn(code, "1.0"))
+    return code.routine()
 
 
 def write_slices(code: Code, variable: Variable, factors: Sequence[Factor]) -> None:
@@ -66,18 +98,6 @@ def write_slices(code: Code, variable: Variable, factors: Sequence[Factor]) -> N
 
 
 def slice_along(code: Code, x: Variable, prepare: Routine, density: Routine) -> None:
-    width, count = Buffer(x.size, initial=2.0), Buffer(1, np.int64)
-    code.call(
-        slicing.update_sites,
-        RNG,
-        STATUS,
-        prepare,
-        density,
-        x,
-        x.lower,
-        x.upper,
-        x.discrete,
-        width,
-        TUNING,
-        count,
-    )
+    tuning = Buffer(x.size, initial=2.0), TUNING, Buffer(1, np.int64)
+    arguments = RNG, STATUS, prepare, density, x, x.lower, x.upper, x.discrete, *tuning
+    code.run(kernel_routine(slicing.update_sites, *arguments), TUNING)

@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
 
 from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import Buffer, Routine
-from custom_steps.compiler.source import ELEMENT, TUNING, VALUE
+from custom_steps.compiler.source import ELEMENT, VALUE
 from custom_steps.graphs.tensors import Tensor
-from custom_steps.kernels import loop, metropolis
+from custom_steps.kernels import covariance, loop, metropolis
 from custom_steps.steps import points
 from custom_steps.structure.factors import Density, Factor, involving
 from custom_steps.structure.model import Structure
 from custom_steps.structure.sites import Site
-from custom_steps.symbolic.expressions import ONE, Axis, Const, Expr, Read, Variable
+from custom_steps.symbolic.expressions import ONE, Array, Axis, Const, Expr, Read, Variable
 from custom_steps.symbolic.rewriting import Substitution
 
 
 @contextmanager
 def free_coordinates(
-    code: Code, structure: Structure, variables: Sequence[Variable], *, unbounded: bool = False
+    code: Code,
+    structure: Structure,
+    variables: Sequence[Variable],
+    factors: Sequence[Factor],
+    *,
+    unbounded: bool = False,
 ) -> Iterator[tuple[list[Variable], list[Factor]]]:
     """Variables that can be moved one element at a time, and their factors.
 
@@ -38,53 +43,69 @@ def free_coordinates(
             )
     points.encode(code, structure, charted)
     moved = [structure.chart(v.name).coordinates if v.name in charted else v for v in variables]
-    yield moved, structure.charted(charted, structure.blanket(*variables))
+    yield moved, structure.charted(charted, involving(factors, variables))
     points.decode(code, structure, charted)
 
 
-def finish(code: Code, density: Density) -> Routine:
-    """End a routine by returning a density. Constraints come first, as they guard its indices."""
-    if density.allowed != ONE:
-        with code.block(f"if not {code.test(density.allowed)}"):
+def require(code: Code, condition: Expr) -> None:
+    """Return minus infinity unless a condition holds. This comes first, as it guards indices."""
+    if condition != ONE:
+        with code.block(f"if not {code.test(condition)}"):
             code.line("return -math.inf")
+
+
+def finish(code: Code, density: Density) -> Routine:
+    """End a routine by returning a density."""
+    require(code, density.allowed)
     return code.routine(code.value(density.value))
 
 
 def site_routines(
-    code: Code, variable: Variable, factors: Sequence[Factor]
+    code: Code, variable: Variable, factors: Sequence[Factor], others: Collection[Variable] = ()
 ) -> tuple[Routine, Routine]:
-    """`prepare` and `density` for one pass over the variable's elements, which `code` is to make."""
-    site = Site(variable, factors, anchored=True)
+    """`prepare` and `density` for a pass over the variable's elements, which `code` is to make.
+
+    Only the variable and the `others` may change during the pass.
+    """
+    site, prepare = Site(variable, factors, anchored=True), Code()
     if site.anchor in site.density.expr.variables:
         code.call(loop.copy, site.anchor, variable)
-    coefficients = set(site.statistics.values())
+    moving = {variable, *others}
+    changing = {s: c for s, c in site.statistics.items() if c.variables & moving}
+    results = Variable("coefficients", [len(changing)])
+    prepare.bind(site.element, ELEMENT)
+    for slot, value in enumerate(prepare.values(*changing.values())):
+        prepare.store(results, str(slot), value)
+    prepared = {statistic: Read(results, Const(slot)) for slot, statistic in enumerate(changing)}
+    density = staged(code, site.density_with(site.statistics | prepared), moving | {results})
+    return prepare.routine(), finish(start_site_density(variable, site.element), density)
+
+
+def staged(code: Code, density: Density, moving: Collection[Variable]) -> Density:
+    """Compute now, for every row or element, the largest parts of a density that `moving` is not in.
+
+    The density that is returned reads the results.
+    """
 
     def is_fixed(expr: Expr) -> bool:
-        free = variable not in expr.variables or expr in coefficients
-        return free and set(expr.loops) <= {site.element}
-
-    prepare = Code()
-    prepare.bind(site.element, ELEMENT)
-    density = staged(prepare, site.density, is_fixed)
-    return prepare.routine(), finish(start_site_density(site.variable, site.element), density)
-
-
-def staged(code: Code, density: Density, is_fixed: Callable[[Expr], bool]) -> Density:
-    """Compute now the largest fixed parts of a density, and return it in terms of the results."""
+        return len(expr.loops) <= 1 and expr.variables.isdisjoint(moving)
 
     def is_work(expr: Expr) -> bool:
         return bool(expr.args) or (isinstance(expr, Read) and not isinstance(expr.source, Variable))
 
-    nodes = density.expr.walk(lambda node: not is_fixed(node))
-    fixed = [node for node in nodes if is_fixed(node) and is_work(node)]
-    lows, highs = ([part.bounds[end] for part in fixed] for end in range(2))
-    stage = Variable("stage", [len(fixed)], lows, highs)
-    for slot, value in enumerate(code.values(*fixed)):
-        code.store(stage, str(slot), value)
-    substitute = Substitution(
-        nodes={part: Read(stage, Const(slot)) for slot, part in enumerate(fixed)}
-    )
-    return Density(substitute(density.allowed), substitute(density.value))
+    by_loops: dict[tuple[Axis, ...], list[Expr]] = {}
+    for node in density.expr.walk(lambda node: not is_fixed(node)):
+        if is_fixed(node) and is_work(node):
+            by_loops.setdefault(node.loops, []).append(node)
+    reads = {}
+    for loops, parts in by_loops.items():
+        (axis,) = loops or [Axis(1)]
+        with code.loop(axis) as index:
+            for part, value in zip(parts, code.values(*parts), strict=True):
+                results = Variable("stage", [axis.size], *part.bounds, discrete=part.integer)
+                code.store(results, index, value)
+                reads[part] = Read(results, axis.index)
+    return density.after(Substitution(nodes=reads))
 
 
 def start_site_density(variable: Variable, element: Axis | None = None) -> Code:
@@ -113,10 +134,7 @@ class Block:
     def enter(self, code: Code) -> Routine:
         """Load `position`, and return its density, valid while no other variable changes."""
         self.load(code)
-        moving = frozenset(self.variables)
-        density = staged(
-            code, Density.of(self.factors), lambda x: not (x.loops or x.variables & moving)
-        )
+        density = staged(code, Density.of(self.factors), self.variables)
         routine = self.start_density()
         lower, upper = (
             np.concatenate([getattr(v, end) for v in self.variables]) for end in ("lower", "upper")
@@ -151,17 +169,18 @@ class Block:
     def load(self, code: Code) -> None:
         self.pack(code, self.position, [Tensor.reading(v, v.shape) for v in self.variables])
 
-    def learn_covariance(self, code: Code, factor: Buffer, scale: Buffer) -> None:
-        """While tuning, keep `factor` the Cholesky factor of the position's covariance."""
-        n = self.size
-        window = Buffer(2, np.int64, initial=[0, max(50, 5 * n)])
-        with code.block(f"if {TUNING}"):
-            code.call(
-                metropolis.learn_covariance,
-                self.position,
-                Buffer(n),
-                Buffer(n * n),
-                factor,
-                scale,
-                window,
-            )
+
+class Ellipse:
+    """A block's centre and the Cholesky factor of its covariance, as tuning learns them."""
+
+    def __init__(self, block: Block, factor: Array | None = None) -> None:
+        n, self._block = block.size, block
+        self.centre = Buffer(n)
+        self.factor = Buffer(n * n, initial=(np.eye(n) if factor is None else factor).ravel())
+
+    def learn(self, code: Code, moved: str) -> str:
+        """Source that counts the present position, and is true when the ellipse has changed."""
+        n = self._block.size
+        window = Buffer(3, np.int64, initial=[0, 0, max(50, 5 * n)])
+        arrays = Buffer(n + n * n), window, self.centre, self.factor
+        return code.invocation(covariance.learn, self._block.position, moved, *arrays)

@@ -122,7 +122,7 @@ class RandomWalk(Step):
 
     def write(self, code: Code, structure: Structure, report: Buffer) -> None:
         own = self.variables(structure)
-        with targets.free_coordinates(code, structure, own) as (
+        with targets.free_coordinates(code, structure, own, structure.factors) as (
             variables,
             factors,
         ):
@@ -153,9 +153,8 @@ class RandomWalk(Step):
         if n > _LARGEST_BLOCK:
             raise ValueError(f"{self!r} has {n} elements, and a block may have {_LARGEST_BLOCK}")
         adapts = self.cov is None and all(scale is None for scale in scales)
-        factor = Buffer(
-            n * n, initial=(np.eye(n) if adapts else self._fixed_factor(n, scales)).ravel()
-        )
+        ellipse = targets.Ellipse(block, None if adapts else self._fixed_factor(n, scales))
+        factor = ellipse.factor
         scale = Buffer(1, initial=1.0)
         density = block.enter(code)
         code.call(
@@ -181,7 +180,8 @@ class RandomWalk(Step):
             _adapt(
                 code, scale, report, _RATE_IN_MANY + (_RATE_IN_ONE_DIMENSION - _RATE_IN_MANY) / n
             )
-            block.learn_covariance(code, factor, scale)
+            with code.block(f"if {TUNING} and {ellipse.learn(code, f'{code.pointer(report)}[0]')}"):
+                code.store(scale, "0", code.argument(2.38 / math.sqrt(n)))
         code.store(report, "1", code.invocation(metropolis.typical_step, factor, scale, n))
 
     def _fixed_factor(self, size: int, scales: list[Any]) -> Array:

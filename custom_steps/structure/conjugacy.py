@@ -6,8 +6,9 @@ add a family, write its rule and list it in `_RULES`.
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from custom_steps.kernels import draws
 from custom_steps.structure.factors import Declined
@@ -16,6 +17,7 @@ from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import ZERO, Expr
 from custom_steps.symbolic.operations import BELOW_ONE, LARGEST, SMALLEST
 from custom_steps.symbolic.printing import describe
+from custom_steps.symbolic.rewriting import Substitution
 
 
 @dataclass(frozen=True)
@@ -26,10 +28,18 @@ class Conditional:
     log_density: Callable[[Expr], Expr]  # Normalised as if it were not truncated.
     truncated: bool = False
     draws_within_bounds: bool = False
+    # The log probability of keeping a draw of `Site.value`, for a density with a bounded factor more.
+    log_keep: Expr = ZERO
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether every draw is usable."""
+        return self.log_keep == ZERO and (self.draws_within_bounds or not self.truncated)
 
     def __str__(self) -> str:
         always_is = self.draw is draws.power_law
-        return f"truncated {self.family}" if self.truncated and not always_is else self.family
+        name = f"truncated {self.family}" if self.truncated and not always_is else self.family
+        return name if self.log_keep == ZERO else f"{name}, thinned by rejection"
 
 
 def _coefficients(site: Site, *statistics: Expr) -> list[Expr] | None:
@@ -64,8 +74,9 @@ def _normal(site: Site) -> Conditional | None:
             if not _is_narrower(site, -LARGEST, LARGEST):
                 return Conditional("Normal", draws.normal, (mean, sd), log_density)
             parameters = mean, sd, site.lower, site.upper
+            always_proper = square.bounds.high < 0
             return Conditional(
-                "Normal", draws.truncated_normal, parameters, log_density, True, True
+                "Normal", draws.truncated_normal, parameters, log_density, True, always_proper
             )
     return None
 
@@ -141,6 +152,26 @@ def _gamma(site: Site) -> Conditional | None:
     )
 
 
+def _thinned_gamma(site: Site) -> Conditional | None:
+    """A scale with normal children, under a half-normal, exponential or half-Cauchy prior."""
+    x = site.value
+    inverse = alg.power(x, -2)
+    others = {s: c for s, c in site.statistics.items() if s not in (inverse, alg.log(x))}
+    log_keep = alg.add(*(alg.mul(c, s) for s, c in others.items()))
+    if inverse not in site.statistics or log_keep.bounds.high > 0 or not site.independent:
+        return None
+    likelihood = copy.copy(site)
+    likelihood.statistics = {s: c for s, c in site.statistics.items() if s not in others}
+    gamma = _gamma(likelihood)
+    if gamma is None or gamma.parameters[0].bounds.low < 1:
+        return None
+
+    def log_density(y: Expr) -> Expr:
+        return alg.add(gamma.log_density(y), Substitution(nodes={x: y})(log_keep))
+
+    return replace(gamma, log_density=log_density, log_keep=log_keep)
+
+
 def _pareto(site: Site) -> Conditional | None:
     if (found := _coefficients(site, alg.log(site.value))) is None:
         return None
@@ -165,7 +196,7 @@ def _dirichlet(site: Site) -> Conditional | None:
     )
 
 
-_RULES = [_normal, _beta, _gamma, _log_normal, _pareto]
+_RULES = [_normal, _beta, _gamma, _log_normal, _pareto, _thinned_gamma]
 
 
 def conjugate(site: Site) -> Conditional:

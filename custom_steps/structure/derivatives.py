@@ -7,9 +7,11 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cache
 
+from scipy import sparse
+
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import ONE, ZERO, Axis, Expr, Read, Total, Variable
-from custom_steps.symbolic.rewriting import gather
+from custom_steps.symbolic.rewriting import gather, resummed
 
 # The links of generalised linear models, with their derivatives.
 LINKS: dict[str, Callable[[Expr], Expr]] = {
@@ -69,6 +71,35 @@ def partials(expr: Expr, variables: Collection[Variable], outer: Expr = ONE) -> 
             yield from partials(arg, variables, slope)
 
 
+def design(expr: Expr, rows: Axis, variable: Variable) -> tuple[sparse.csr_array, Expr] | None:
+    """The slopes of each row in a variable's elements, if they are data times one common number."""
+    if degree(expr, [variable]) > 1 or not set(expr.axes) <= {rows}:
+        return None
+    matrix, scales = sparse.csr_array((rows.size, variable.size)), set()
+    for part in partials(expr, [variable]):
+        data, scale = alg.split_coefficient(part.slope)
+        if scale.axes or not part.read.position.static:
+            return None
+        scales.add(scale)
+        axes = rows, *part.inner
+        at = rows.index.positions(*axes).ravel(), part.read.position.positions(*axes).ravel()
+        matrix += sparse.csr_array((data.over(*axes).ravel(), at), matrix.shape)
+    return (matrix, next(iter(scales), ZERO)) if len(scales) <= 1 else None
+
+
+def derivative(expr: Expr, variable: Variable) -> Expr:
+    """The derivative of a site's density, in which every read of the variable is of one element."""
+    if variable not in expr.variables:
+        return ZERO
+    if isinstance(expr, Read):
+        return ONE
+    if isinstance(expr, Total):
+        return resummed(expr, derivative(expr.body, variable))
+    return alg.add(
+        *(alg.mul(slope, derivative(arg, variable)) for arg, slope in _slopes(expr, ONE))
+    )
+
+
 def _slopes(expr: Expr, outer: Expr) -> list[tuple[Expr, Expr]]:
     args = expr.args
     match expr.op:
@@ -81,4 +112,6 @@ def _slopes(expr: Expr, outer: Expr) -> list[tuple[Expr, Expr]]:
             return [(a, alg.mul(test, outer)), (b, alg.mul(alg.negation(test), outer))]
         case "power":
             return [(args[0], alg.mul(outer, args[1], alg.power(args[0], alg.add(args[1], -1))))]
+        case "sigmoid":
+            return [(args[0], alg.mul(outer, expr, alg.apply("deviation", ONE, expr)))]
     return [(args[0], alg.mul(outer, LINKS[expr.op](args[0])))]

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import heapq
 import itertools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 
+import numpy as np
 from scipy import sparse
 
 from custom_steps.structure.factors import Declined
@@ -39,3 +41,63 @@ def eliminate(
             linked.difference_update((other, node))
             heapq.heappush(queue, (len(linked), other))
     return order, spent
+
+
+def strides(shape: Sequence[int]) -> list[int]:
+    return [math.prod(shape[i + 1 :]) for i in range(len(shape))]
+
+
+type _Axes = list[tuple[int, int]]  # A table's nodes, each with its stride.
+
+
+class Schedule:
+    """The elimination of discrete nodes, as the lists of integers that `kernels.network` follows.
+
+    The work array starts with each node's own table. A node's product is stored with that node's
+    value last. Its sum is multiplied into the own table of a sole neighbour, or else stored next.
+    """
+
+    def __init__(self, order: dict[int, set[int]], counts: list[int], size: int) -> None:
+        self._order, self._counts, self.size = order, counts, size
+        self._place = {node: i for i, node in enumerate(order)}
+        self._tables: dict[int, list[tuple[int, _Axes]]] = {node: [] for node in order}
+        self._pattern_starts: dict[tuple[tuple[int, ...], ...], int] = {}
+        self.buckets: list[tuple[int, ...]] = []
+        self.inputs: list[int] = []  # Pairs: a table's start, and that of its pattern.
+        self.scopes: list[int] = []  # Pairs: a neighbour, and its stride in the product.
+        self.patterns: list[int] = []  # For each entry of a product, the entry of a table.
+
+    def hand_in(self, start: int, axes: _Axes) -> None:
+        """Give a table to the first of its nodes to be eliminated."""
+        self._tables[min((node for node, _ in axes), key=self._place.__getitem__)].append(
+            (start, axes)
+        )
+
+    def lay_out(self) -> None:
+        own_starts = list(itertools.accumulate(self._counts, initial=0))
+        for node, neighbours in self._order.items():
+            others = sorted(neighbours)
+            shape = tuple(self._counts[i] for i in (*others, node))
+            for start, axes in self._tables[node]:
+                steps = tuple(
+                    sum(step for i, step in axes if i == wanted) for wanted in (*others, node)
+                )
+                self.inputs += start, self._pattern(shape, steps)
+            for pair in zip(others, strides(shape), strict=False):
+                self.scopes += pair
+            product, sums = self.size, math.prod(shape[:-1])
+            self.size += sums * shape[-1]
+            if len(others) == 1:
+                message = own_starts[others[0]]
+            else:
+                message, self.size = self.size, self.size + sums
+                if others:
+                    self.hand_in(message, list(zip(others, strides(shape[:-1]), strict=True)))
+            counts = shape[-1], sums, len(self._tables[node]), len(others)
+            self.buckets.append((node, own_starts[node], product, message, *counts))
+
+    def _pattern(self, shape: tuple[int, ...], steps: tuple[int, ...]) -> int:
+        if (shape, steps) not in self._pattern_starts:
+            self._pattern_starts[shape, steps] = len(self.patterns)
+            self.patterns += np.tensordot(steps, np.indices(shape), 1).ravel().tolist()
+        return self._pattern_starts[shape, steps]

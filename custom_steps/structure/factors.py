@@ -70,6 +70,9 @@ class Density:
             alg.add(*(total("add", f.rows, f.value) for f in factors if not f.is_constraint)),
         )
 
+    def after(self, substitute: Substitution) -> Density:
+        return Density(substitute(self.allowed), substitute(self.value))
+
     @property
     def expr(self) -> Expr:
         return alg.where(self.allowed, self.value, IMPOSSIBLE)
@@ -119,8 +122,9 @@ class _Splitter:
             yield from self.density(rows, alg.mul(weight, value), partitions)
         elif base.op == "where" and base.finite and _is_known_per_row(base.args[0]):
             condition, a, b = base.args
-            blend = alg.add(alg.mul(condition, a), alg.mul(alg.negation(condition), b))
-            yield from self.density(rows, alg.mul(weight, blend), partitions)
+            cases = (condition, a), (alg.negation(condition), b)
+            terms = [alg.mul(weight, test, term) for test, x in cases for term in alg.terms(x)]
+            yield from self.density(rows, alg.add(*terms), partitions)
         elif base.op == "where" and not alg.is_data(base.args[0]) and _is_forbidding(base):
             condition, a, b = base.args
             yield from self.density(

@@ -6,6 +6,7 @@ Every entry of the precision matrix and of the linear term is a fixed combinatio
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from custom_steps.structure.derivatives import degree, partials
+from custom_steps.structure.derivatives import degree, design, partials
 from custom_steps.structure.elimination import eliminate
 from custom_steps.structure.factors import Declined, Factor, involving
 from custom_steps.structure.incidence import incidence
@@ -64,10 +65,9 @@ class GaussianSystem:
         self._offsets = {v: end - v.size for v, end in zip(variables, ends, strict=True)}
         self.weights: dict[Expr, int] = {}  # Each one's place in a vector of them all.
         self.weight_count = 0
-        own = involving(factors, variables)
-        if sum(self._entry_count(factor) for factor in own) > _MOST_ENTRIES:
-            raise Declined("the precision matrix would take too long to assemble")
-        parts = [entries for factor in own for entries in self._entries(factor)]
+        parts = [
+            entries for factor in involving(factors, variables) for entries in self._entries(factor)
+        ]
         row, column, source, data = (
             np.concatenate([getattr(part, field) for part in parts])
             for field in ("row", "column", "source", "data")
@@ -87,13 +87,45 @@ class GaussianSystem:
         )
 
     def _entries(self, factor: Factor) -> Iterator[_Entries]:
+        gram = self._gram(factor)
+        if gram is None and self._entry_count(factor) > _MOST_ENTRIES:
+            raise Declined("the precision matrix would take too long to assemble")
+        yield from gram or ()
         at_zero = Substitution(variables={variable: lambda _: ZERO for variable in self.variables})
         for first in partials(factor.value, self.variables):
             axes = [factor.rows, *first.inner]
             yield from self._scattered(at_zero(first.slope), axes, [first.read])
-            for second in partials(first.slope, self.variables):
+            for second in partials(first.slope, self.variables) if gram is None else ():
                 reads = [first.read, second.read]
                 yield from self._scattered(alg.negate(second.slope), [*axes, *second.inner], reads)
+
+    def _gram(self, factor: Factor) -> list[_Entries] | None:
+        """The precision from a square whose rows share their weight, by products of design matrices."""
+        data, state = alg.split_coefficient(factor.value)
+        moving = [
+            part for part in alg.factors(state) if not part.variables.isdisjoint(self.variables)
+        ]
+        weight = alg.mul(*(part for part in alg.factors(state) if part not in moving))
+        inside, exponent = alg.split_power(moving[0])
+        if len(moving) > 1 or exponent != 2 or weight.axes:
+            return None
+        designs = {
+            v: design(inside, factor.rows, v) for v in self.variables if v in inside.variables
+        }
+        known = {self._offsets[v]: found for v, found in designs.items() if found is not None}
+        if len(known) < len(designs):
+            return None
+        if (
+            np.square(sum(np.diff(x.indptr) for x, _ in known.values()), dtype=float).sum()
+            > 30 * _MOST_ENTRIES
+        ):
+            raise Declined("the precision matrix would be too dense")
+        entries, weighted = [], sparse.diags_array(-2 * data.over(factor.rows))
+        for (i, (left, s)), (j, (right, t)) in itertools.product(known.items(), repeat=2):
+            block = (left.T @ weighted @ right).tocoo()
+            source = np.full(block.nnz, self._place(alg.mul(weight, s, t), [])[0])
+            entries.append(_Entries(i + block.row, j + block.col, source, block.data))
+        return entries
 
     def _scattered(self, slope: Expr, axes: list[Axis], reads: list[Read]) -> Iterator[_Entries]:
         # A state-selected element is any of those it might be, weighted by whether it is.

@@ -19,8 +19,16 @@ from custom_steps.graphs.tensors import Tensor
 from custom_steps.structure import factors as fac
 from custom_steps.structure.condensing import condensed
 from custom_steps.structure.factors import Density, Factor
+from custom_steps.structure.pinning import pinned
 from custom_steps.structure.sites import Site
-from custom_steps.structure.starts import State, candidate, confined, density_at, find_start
+from custom_steps.structure.starts import (
+    State,
+    candidate,
+    confined,
+    density_at,
+    drawn_in,
+    find_start,
+)
 from custom_steps.structure.supports import tightened, within_bounds
 from custom_steps.symbolic import rewriting
 from custom_steps.symbolic.expressions import Array, Const, Flat, Variable
@@ -159,6 +167,8 @@ class Structure:
         discrete = model_graphs.is_discrete(self.graphs.rvs[name])
         largest = LARGEST_INTEGER if discrete else LARGEST
         shape, simplex = self._example[name].shape, self.graphs.is_simplex(name)
+        if name in self.graphs.lattices:  # A byte a site, so that a vector instruction takes many.
+            return Variable(name, shape, 0, 1, discrete=True, dtype=np.uint8)
         return Variable(name, shape, -largest, largest, discrete=discrete, simplex=simplex)
 
     def _term(self, lowering: Lowering, name: str) -> list[Factor]:
@@ -183,36 +193,49 @@ class Structure:
         except NotImplementedError:
             return factors
         inputs = list(self.graphs.values.values())
-        for state in states:
+        stabilised = Compiled(inputs, [graph], in_python=True)
+
+        def agrees(state: State) -> bool:
             arguments = [np.asarray(state[x.name], x.dtype) for x in inputs]
             try:
                 value = density_at(Density(Const(1), ours), self.variables, state)
                 (plain,) = evaluate([graph], dict(zip(inputs, arguments, strict=True)))
             except IndexError:
-                continue
-            stabilised = Compiled(inputs, [graph], in_python=True)
-            if not (_agree(value, plain) or _agree(value, *stabilised(*arguments))):
-                whole = self.lower.whole(graph, shape=())
-                return self._limits(self.lower, name) + fac.split(name, whole.flat)
-        return factors
+                return True
+            return _agree(value, plain) or _agree(value, *stabilised(*arguments))
+
+        # PyMC's own arithmetic can overflow at a dispersed state.
+        if all(agrees(state) or agrees(drawn_in(self, state, self.variables)) for state in states):
+            return factors
+        return self._limits(self.lower, name) + fac.split(
+            name, self.lower.whole(graph, shape=()).flat
+        )
 
     def _absorb_bounds(self) -> None:
         """Move constraints such as N >= k into the variables' bounds."""
-        replacements = {}
+        narrower = {}
         for name, variable in self.variables.items():
             bounded, absorbed = tightened(variable, self.factors)
             self.factors = [factor for factor in self.factors if factor not in absorbed]
             if bounded is not variable:
-                self.variables[name] = bounded
+                narrower[variable] = bounded
                 self.narrowed.add(name)
-                replacements[variable] = Tensor.reading(bounded, bounded.shape).at
-        if replacements:
-            substitute = Substitution(variables=replacements)
-            self.factors = [
-                part
-                for factor in self.factors
-                for part in fac.resplit(replace(factor, value=substitute(factor.value)))
-            ]
+        self._replace(narrower)
+        discrete = [
+            v
+            for name, v in self.variables.items()
+            if v.discrete and name not in self.graphs.lattices
+        ]
+        self._replace(pinned(discrete, self.factors))
+
+    def _replace(self, narrower: dict[Variable, Variable]) -> None:
+        if narrower:
+            self.variables |= {variable.name: variable for variable in narrower.values()}
+            substitute = Substitution(
+                variables={old: Tensor.reading(new, new.shape).at for old, new in narrower.items()}
+            )
+            rewritten = (replace(factor, value=substitute(factor.value)) for factor in self.factors)
+            self.factors = [part for factor in rewritten for part in fac.resplit(factor)]
             self.lower = self.lowering()
 
 

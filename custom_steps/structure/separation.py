@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import ONE, ZERO, Const, Expr, Read, Total
-from custom_steps.symbolic.rewriting import Substitution, group_total, total
+from custom_steps.symbolic.rewriting import Substitution, resummed
 
 # Statistic -> coefficient. What does not involve the value is the coefficient of ONE.
 type Separated = dict[Expr, Expr]
@@ -75,7 +75,7 @@ class Separator:
         if isinstance(expr, Total) and expr.fold == "add":
             parts = self(expr.body, splits)
             if not any(expr.axis in statistic.loops for statistic in parts):
-                return {statistic: _resummed(expr, body) for statistic, body in parts.items()}
+                return {statistic: resummed(expr, body) for statistic, body in parts.items()}
         return None
 
     def _centred(self, parts: Separated) -> Separated:
@@ -105,6 +105,10 @@ class Separator:
         )
         if condition is None:
             return None
+        if condition.op == "add":  # Split on z itself, and not on 1 - z.
+            condition = next(
+                (n for n in condition.walk() if isinstance(n, Read) and n.binary), condition
+            )
         opposite = {alg.negation(condition): alg.negation}
         cases = [
             self(
@@ -143,12 +147,6 @@ def _product(sums: list[Separated]) -> Separated | None:
 
 def _choice(condition: Expr, a: Separated, b: Separated) -> Separated:
     return {s: alg.where(condition, a.get(s, ZERO), b.get(s, ZERO)) for s in a | b}
-
-
-def _resummed(like: Total, body: Expr) -> Expr:
-    if like.groups is None or like.group is None:
-        return total("add", like.axis, body)
-    return group_total("add", like.axis, body, like.groups, like.group)
 
 
 def linear_limit(condition: Expr, read: Read) -> tuple[str, Expr] | None:

@@ -73,6 +73,9 @@ class Site:
     @cached_property
     def density(self) -> Density:
         """The conditional log density, for a value within the variable's own bounds."""
+        return self.density_with(self.statistics)
+
+    def density_with(self, statistics: Separated) -> Density:
         limits = [alg.at_most(self.lower, self.value), alg.at_most(self.value, self.upper)]
         allowed = [
             limit
@@ -81,7 +84,7 @@ class Site:
         ]
         terms = [
             alg.mul(c, s) if s.finite else alg.where(c, alg.mul(c, s), ZERO)
-            for s, c in self.statistics.items()
+            for s, c in statistics.items()
         ]
         for factor in self.residuals:
             (allowed if factor.is_constraint else terms).append(self._own_rows(factor))

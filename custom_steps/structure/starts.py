@@ -11,7 +11,7 @@ from custom_steps.graphs import interpreter
 from custom_steps.graphs.model_graphs import ModelGraphs
 from custom_steps.structure.factors import Density, Factor
 from custom_steps.structure.incidence import incidence
-from custom_steps.symbolic.expressions import Array, Variable
+from custom_steps.symbolic.expressions import Array, Flat, Variable
 from custom_steps.symbolic.rewriting import Substitution, at_state, evaluate
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 type State = dict[str, Array]
 
 _MOST_REPAIRS = 400
+_MOST_CLASSES = 20
 _FAR = 1e12  # A bound beyond this says nothing about where to start.
 
 
@@ -53,6 +54,18 @@ def confined(variables: Mapping[str, Variable], state: State, rng: np.random.Gen
         )
         for name, v in variables.items()
     }
+
+
+def drawn_in(
+    structure: Structure, state: State, names: Iterable[str], given: State | None = None
+) -> State:
+    """The state with some real variables a thousand times nearer to PyMC's default start."""
+    rng = np.random.default_rng(0)
+    centre = confined(
+        structure.variables, candidate(structure.graphs, rng, given, dispersed=False), rng
+    )
+    reals = [name for name in names if not structure.variables[name].discrete]
+    return state | {name: centre[name] + 1e-3 * (state[name] - centre[name]) for name in reals}
 
 
 def _inside(variable: Variable, value: Array) -> Array:
@@ -145,10 +158,10 @@ def find_start(structure: Structure, rng: np.random.Generator, given: State | No
     for name in (name for name in graphs.lattices if name not in given):
         state[name] = _anywhere(variables[name], rng).reshape(variables[name].shape)
     # Latent presence and survival are repaired at once by setting them to one.
-    ends, shrinks = ["upper", "lower"], 6
+    ends, shrinks = ["upper", "lower"], 3
     for attempt in range(_MOST_REPAIRS):
         if not (broken := _broken_rows(structure, state)):
-            return state
+            return _with_informed_labels(structure, state, given, rng)
         movable = [variable for name, variable in variables.items() if name not in given]
         if not (blamed := _blame(broken, movable)):
             raise ValueError(f"impossible start: {_impossible(structure, broken)}")
@@ -158,9 +171,7 @@ def find_start(structure: Structure, rng: np.random.Generator, given: State | No
             continue
         if shrinks and not any(variable.discrete for variable in blamed):
             # A jitter of one is too much for a coefficient whose predictor is large.
-            centre = confined(variables, candidate(graphs, rng, given, dispersed=False), rng)
-            for name in (variable.name for variable in blamed):
-                state[name] = centre[name] + 0.03 * (state[name] - centre[name])
+            state = drawn_in(structure, state, [variable.name for variable in blamed], given)
             shrinks -= 1
             continue
         if attempt % 8 and any(variable.discrete for variable in blamed):
@@ -176,6 +187,37 @@ def find_start(structure: Structure, rng: np.random.Generator, given: State | No
             chosen = mask & (rng.random(variable.size) < 0.5)
             state[name] = np.where(chosen, new, state[name].ravel()).reshape(variable.shape)
     raise ValueError(f"found no possible start: {_impossible(structure, broken)}; set initvals")
+
+
+def _with_informed_labels(
+    structure: Structure, state: State, given: State, rng: np.random.Generator
+) -> State:
+    """Draw labels given the other starts, so that a first sweep keeps what the priors say of classes.
+
+    Labels stay random if a class would be nearly empty, as when vague priors start far from the data.
+    """
+    for name, variable in structure.variables.items():
+        count = variable.upper.max(initial=0) - variable.lower.min(initial=0) + 1
+        if (
+            name in given
+            or not variable.discrete
+            or not count <= min(_MOST_CLASSES, variable.size / 4)
+        ):
+            continue
+        if not (site := structure.site(variable)).independent:
+            continue
+        values = np.arange(variable.lower.min(), variable.upper.max() + 1)
+        candidates = np.clip(values[:, None], variable.lower, variable.upper)
+        density = Flat(site.element, site.density.expr, (variable.size,))
+        try:
+            weights = np.array([structure.evaluate(density, state | {name: x}) for x in candidates])
+        except IndexError:
+            continue
+        noisy = np.nan_to_num(weights, nan=-np.inf) + rng.gumbel(size=weights.shape)
+        labels = candidates[noisy.argmax(axis=0), np.arange(variable.size)]
+        if (labels == values[:, None]).mean(axis=1).min() > 0.1 / values.size:
+            state = state | {name: labels.reshape(variable.shape)}
+    return state
 
 
 def _blame(broken: list[tuple[Factor, Array]], variables: list[Variable]) -> dict[Variable, Array]:

@@ -16,8 +16,9 @@ from scipy import sparse
 
 from custom_steps.graphs.tensors import Tensor
 from custom_steps.structure import factors as fac
-from custom_steps.structure.derivatives import degree, partials
+from custom_steps.structure.derivatives import degree, design, partials
 from custom_steps.structure.factors import Factor
+from custom_steps.structure.gaussian import is_unbounded
 from custom_steps.structure.supports import within_bounds
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import (
@@ -109,23 +110,23 @@ def rescaling(
     """Stretch an effect about its mean, and change its scale parameter to match."""
     prior = _prior(effect, factors)
     others = [variable for variable in movable if variable != effect and not variable.simplex]
-    squares = [f.value for f in prior if degree(f.value, [effect]) == 2]
-    products = [
-        node
-        for factor in fac.involving(factors, [effect])
-        for node in factor.value.walk()
-        if factor not in prior
-        and node.op == "mul"
-        and degree(node, [effect]) == 1
-        and any(isinstance(n, Read) and n.source == effect for n in alg.factors(node))
-        | any(n.op == "total" for n in alg.factors(node))
-    ]
-    for candidates, order in ((squares, 2), (products, 1)):
-        for product in candidates:
-            if (found := _scale_in(product, others)) is not None:
-                mean = _prior_mean(effect, prior) if order == 2 else None
-                return _rescaling(effect, mean or (lambda _: ZERO), *found, order)
+    for square in (factor.value for factor in prior if degree(factor.value, [effect]) == 2):
+        if is_unbounded(effect) and (scale := _scale_in(square, others)) is not None:
+            move = _rescaling(effect, _prior_mean(effect, prior) or (lambda _: ZERO), *scale, 2)
+            return move and replace(move, centred=True)
+    for product, order in _products(effect, [f for f in factors if f not in prior]):
+        if (scale := _scale_in(product, others)) is not None:
+            return _rescaling(effect, lambda _: ZERO, *scale, order)
     return None
+
+
+def _products(effect: Variable, factors: Sequence[Factor]) -> Iterator[tuple[Expr, float]]:
+    """The products that hold a power of the effect, or of a weighted sum of it, with that power."""
+    for factor in fac.involving(factors, [effect]):
+        for node in (node for node in factor.value.walk() if node.op == "mul"):
+            for base, exponent in map(alg.split_power, node.args):
+                if base.op in ("read", "total") and degree(base, [effect]) == 1:
+                    yield node, exponent
 
 
 def _rescaling(
@@ -134,7 +135,7 @@ def _rescaling(
     scale: Read,
     exponent: float,
     on_log_scale: bool,
-    order: int,
+    order: float,
 ) -> Move | None:
     variable = scale.source
     assert isinstance(variable, Variable)
@@ -155,7 +156,7 @@ def _rescaling(
 
     # The last -1 turns the group's invariant measure, dc / c, into dc.
     jacobian = alg.mul(effect.size + (0 if on_log_scale else k) - 1, alg.log(c))
-    return Move(amount, 1.0, {effect: stretched, variable: matched}, jacobian, centred=order == 2)
+    return Move(amount, 1.0, {effect: stretched, variable: matched}, jacobian)
 
 
 def shifting(
@@ -182,37 +183,25 @@ def _linear_parts(expr: Expr, effect: Variable) -> Iterator[Expr]:
             yield node
 
 
-def _design(
+def _stacked_design(
     sums: Sequence[tuple[Factor, Expr]], variable: Variable
 ) -> tuple[sparse.csr_array, Expr] | None:
     """The slopes of the stacked sums in a variable, as data times one common number."""
-    blocks, scales = [], set()
-    for factor, node in sums:
-        if degree(node, [variable]) > 1 or not set(node.axes) <= {factor.rows}:
-            return None
-        block = sparse.csr_array((factor.rows.size, variable.size))
-        for part in partials(node, [variable]):
-            data, scale = alg.split_coefficient(part.slope)
-            if scale.axes:
-                return None
-            scales.add(scale)
-            axes = factor.rows, *part.inner
-            at = (
-                factor.rows.index.positions(*axes).ravel(),
-                part.read.position.positions(*axes).ravel(),
-            )
-            block += sparse.csr_array((data.over(*axes).ravel(), at), block.shape)
-        blocks.append(block)
-    return (sparse.vstack(blocks, format="csr"), scales.pop()) if len(scales) == 1 else None
+    designs = [design(node, factor.rows, variable) for factor, node in sums]
+    if None in designs:
+        return None
+    blocks, scales = zip(*filter(None, designs), strict=True)
+    common = set(scales) - {ZERO}
+    return (sparse.vstack(blocks, format="csr"), common.pop()) if len(common) == 1 else None
 
 
 def _shift_within(
     effect: Variable, partners: Sequence[Variable], sums: Sequence[tuple[Factor, Expr]]
 ) -> Move | None:
-    if (own := _design(sums, effect)) is None or np.diff(own[0].indptr).max() > 1:
+    if (own := _stacked_design(sums, effect)) is None or np.diff(own[0].indptr).max() > 1:
         return None
-    design, scale = own
-    squares = np.maximum((design * design).sum(axis=0), SMALLEST)
+    slopes, scale = own
+    squares = np.maximum((slopes * slopes).sum(axis=0), SMALLEST)
     columns: list[tuple[Variable, int, Array]] = []
     for partner in partners:
         # A partner must enter the factors through these sums alone.
@@ -220,13 +209,13 @@ def _shift_within(
         hidden = partner in scale.variables or any(
             partner in blind(f.value).variables for f, _ in sums
         )
-        other = None if hidden or partner.size > _MOST_SHIFTED else _design(sums, partner)
+        other = None if hidden or partner.size > _MOST_SHIFTED else _stacked_design(sums, partner)
         if other is None or other[1] != ONE:
             continue
         for j, column in enumerate(other[0].toarray().T):
-            direction = design.T @ column / squares
+            direction = slopes.T @ column / squares
             if column.any() and np.allclose(
-                design @ direction, column, rtol=0, atol=1e-13 * abs(column).max()
+                slopes @ direction, column, rtol=0, atol=1e-13 * abs(column).max()
             ):
                 columns.append((partner, j, direction))
     if not columns or scale.bounds.low <= 0:

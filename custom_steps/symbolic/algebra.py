@@ -6,6 +6,7 @@ density meet. A rule applies only where the operands' intervals prove it.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeGuard
@@ -25,9 +26,11 @@ from custom_steps.symbolic.expressions import (
     Total,
     unique,
 )
-from custom_steps.symbolic.operations import ANYTHING, OPERATIONS
+from custom_steps.symbolic.operations import ANYTHING, LARGEST, OPERATIONS
 
 type Operand = Expr | float
+
+_SYMMETRIC = ("sigmoid", "ndtr")  # f(x) + f(-x) = 1
 
 
 def as_expr(value: Operand) -> Expr:
@@ -124,10 +127,18 @@ def add(*operands: Operand) -> Expr:
     for coefficient, base in map(split_coefficient, parts):
         known = coefficients.get(base)
         coefficients[base] = coefficient if known is None else combine(np.add, known, coefficient)
+    for base in [base for base in coefficients if base.op in _SYMMETRIC]:
+        mirror = apply(base.op, negate(base.args[0]))
+        if (both := coefficients[base]) == coefficients.get(mirror):
+            coefficients |= {
+                ONE: combine(np.add, coefficients[ONE], both),
+                base: ZERO,
+                mirror: ZERO,
+            }
     kept = {base: c for base, c in coefficients.items() if c != ZERO}
     if len(kept) == 2 and number(scale := kept.get(ONE, ZERO)):
         other = next(base for base in kept if base != ONE)
-        if other.op in ("sigmoid", "ndtr") and kept[other] == negate(scale):
+        if other.op in _SYMMETRIC and kept[other] == negate(scale):
             return mul(scale, apply(other.op, negate(other.args[0])))
     return _join("add", [_scaled(c, base) for base, c in kept.items()], ZERO)
 
@@ -233,6 +244,12 @@ def log(x: Expr) -> Expr:
     if plain_sum and isinstance(x, Total) and x.body.bounds.low >= 0 and _has_exp(x.body):
         return Total("logaddexp", x.axis, log(x.body))
     return _node("log", x)
+
+
+def logsumexp(*args: Expr) -> Expr:
+    largest = functools.reduce(maximum, args, Const(-LARGEST))
+    shifted = (_node("exp", _node("deviation", arg, largest)) for arg in args)
+    return add(largest, _node("log", add(*shifted)))
 
 
 def _has_exp(x: Expr) -> bool:
@@ -342,6 +359,9 @@ def where(condition: Expr, a: Operand, b: Operand) -> Expr:
     match condition, a, b:
         case Const() as test, Read() as first, Read() as second if first.source == second.source:
             return Read(first.source, combine(np.where, test, first.position, second.position))
+    if common := [term for term in terms(a) if term in terms(b) and not is_data(term)]:
+        a, b = (add(*(term for term in terms(x) if term not in common)) for x in (a, b))
+        return add(*common, where(condition, a, b))
     return condition if (a, b) == (ONE, ZERO) else _node("where", condition, a, b)
 
 

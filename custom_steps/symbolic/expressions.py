@@ -71,6 +71,7 @@ class Source(Keyed):
     """A flat array whose values depend on the chain's state."""
 
     size: int
+    dtype: type = float
     inputs: tuple[Expr, ...] = ()
 
     @cached_property
@@ -90,6 +91,7 @@ class Variable(Source):
         *,
         discrete: bool = False,
         simplex: bool = False,
+        dtype: type = float,
     ) -> None:
         self.name = name
         self.shape = tuple(int(length) for length in shape)
@@ -98,6 +100,7 @@ class Variable(Source):
         self.upper = np.broadcast_to(upper, self.size).astype(float)
         self.discrete = discrete
         self.simplex = simplex
+        self.dtype = dtype
         self.key = _digest(next(_serial_numbers))
 
     @cached_property
@@ -110,9 +113,9 @@ class Variable(Source):
 
     def within(self, lower: ArrayLike, upper: ArrayLike) -> Variable:
         """A new variable like this one, with other bounds."""
-        return Variable(
-            self.name, self.shape, lower, upper, discrete=self.discrete, simplex=self.simplex
-        )
+        dtype = self.dtype if np.max(upper, initial=0) <= 1 else float
+        kind = {"discrete": self.discrete, "simplex": self.simplex}
+        return Variable(self.name, self.shape, lower, upper, **kind, dtype=dtype)
 
 
 @dataclass(frozen=True)

@@ -168,10 +168,16 @@ OPERATIONS = {
         integer=None,
     ),
     "max": Operation(
-        np.maximum, "max({}, {})", lambda a, b: Interval(*map(max, a, b)), integer=None
+        np.maximum,
+        "select({0} > {1}, {0}, {1})",
+        lambda a, b: Interval(*map(max, a, b)),
+        integer=None,
     ),
     "min": Operation(
-        np.minimum, "min({}, {})", lambda a, b: Interval(*map(min, a, b)), integer=None
+        np.minimum,
+        "select({0} < {1}, {0}, {1})",
+        lambda a, b: Interval(*map(min, a, b)),
+        integer=None,
     ),
     "abs": Operation(np.abs, "abs({})", _absolute, integer=None),
     "mod": Operation(
@@ -194,9 +200,9 @@ OPERATIONS = {
     "ceil": _rounding(np.ceil, "np.ceil({})"),
     "trunc": _rounding(np.trunc, "np.trunc({})"),
     "rint": _rounding(np.rint, "np.rint({})"),
-    "exp": _increasing(np.exp, "special.exp", image=_POSITIVE),
+    "exp": _increasing(np.exp, "math.exp", image=_POSITIVE),
     "expm1": _increasing(np.expm1, "math.expm1"),
-    "log": _increasing(np.log, "special.log", domain=_HALF_LINE),
+    "log": _increasing(np.log, "math.log", domain=_HALF_LINE),
     "softplus": _increasing(lambda x: np.logaddexp(0, x), "special.softplus", image=_POSITIVE),
     "sigmoid": _increasing(special.expit, "special.sigmoid", image=_PROBABILITY),
     "ndtr": _increasing(special.ndtr, "special.ndtr", image=_PROBABILITY),

@@ -36,6 +36,7 @@ _FOLDS: dict[str, np.ufunc] = {
     "logaddexp": np.logaddexp,
 }
 _LONGEST_UNROLLED = 8
+_MOST_MASKED_BINS = 4
 
 type Replacement = Callable[[Const], Expr]
 
@@ -160,6 +161,8 @@ def total(fold: str, axis: Axis, body: Expr) -> Expr:
         with np.errstate(all="ignore"):
             values = _FOLDS[fold].reduce(body.values, body.axes.index(axis))
         return Const(values, [other for other in body.axes if other != axis])
+    if axis.size <= _LONGEST_UNROLLED and fold == "logaddexp":
+        return alg.logsumexp(*(gather(body, axis, Const(index)) for index in range(axis.size)))
     if axis.size <= _LONGEST_UNROLLED and _is_piecewise(body, axis):
         return unrolled(fold, axis, body)
     if body.op == fold and fold in ("add", "and"):
@@ -228,11 +231,13 @@ def group_total(fold: str, axis: Axis, body: Expr, groups: Groups, group: Const)
     if not counts.any():
         return Const(empty)
     if alg.is_data(body):
-        values = np.full(counts.size, empty)
+        others = [other for other in body.axes if other != axis]
+        listed = body.over(axis, *others)[groups.rows]
+        values = np.full((counts.size, *listed.shape[1:]), empty)
         with np.errstate(all="ignore"):
-            listed = body.over(axis)[groups.rows]
             values[counts > 0] = _FOLDS[fold].reduceat(listed, groups.starts[:-1][counts > 0])
-        return alg.lookup(values, group)
+        each = Axis(counts.size)
+        return gather(Const(values, [each, *others]), each, group)
     if counts.max() == 1:
         only = groups.rows[np.minimum(groups.starts[:-1], groups.rows.size - 1)]
         return alg.where(
@@ -246,6 +251,13 @@ def group_total(fold: str, axis: Axis, body: Expr, groups: Groups, group: Const)
             inside = alg.mul(*(part for part in alg.factors(body) if part not in outside))
             return alg.mul(*outside, group_total(fold, axis, inside, groups, group))
     return Total(fold, axis, body, groups, group)
+
+
+def resummed(like: Total, body: Expr) -> Expr:
+    """The sum of another body over the same rows."""
+    if like.groups is None or like.group is None:
+        return total("add", like.axis, body)
+    return group_total("add", like.axis, body, like.groups, like.group)
 
 
 def groups_by(target: Array, size: int) -> Groups:
@@ -264,6 +276,15 @@ def total_by(fold: str, rows: Axis, body: Expr, target: Const, element: Axis) ->
             fold, rows, alg.where(alg.equal(target, element.index), body, IDENTITIES[fold])
         )
 
+    (axis, *others) = target.axes
+    if not others and target == axis.index and axis.size == element.size <= _MOST_MASKED_BINS:
+        assert axis.selector is not None
+        if axis.selector.bounds.low >= 0 and alg.in_range(axis.selector, axis.size):
+            # A pass over the rows for each bin can use vector instructions; one that scatters cannot.
+            chosen = alg.equal(axis.selector, element.index)
+            own = alg.terms(gather(body, axis, element.index))
+            return alg.add(*(total("add", rows, _masked(chosen, term, rows)) for term in own))
+
     def binned(term: Expr) -> Expr:
         # What varies only with the bin is multiplied in afterwards, once per bin.
         own = {
@@ -275,6 +296,12 @@ def total_by(fold: str, rows: Axis, body: Expr, target: Const, element: Axis) ->
         return alg.mul(*own.values(), Read(Bins(rows, inside, target, element.size), element.index))
 
     return alg.add(*map(binned, alg.terms(body)))
+
+
+def _masked(chosen: Expr, term: Expr, rows: Axis) -> Expr:
+    outside = [part for part in alg.factors(term) if rows not in part.loops and part.finite]
+    inside = alg.mul(*(part for part in alg.factors(term) if part not in outside))
+    return alg.mul(*outside, alg.where(chosen, inside, ZERO))
 
 
 def _per_bin(expr: Expr, target: Const, element: Axis) -> Expr | None:

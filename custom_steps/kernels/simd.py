@@ -1,0 +1,69 @@
+"""Elementary functions with no calls or branches, so that a loop over them can be vectorised.
+
+They are accurate to a unit or two in the last place. Results too small for a normal float are zero.
+"""
+
+import math
+
+import numpy as np
+
+from custom_steps.kernels.frames import select
+from custom_steps.kernels.jit import inlined
+
+_LOG_2_HIGH = 6.93147180369123816490e-01  # Exact when multiplied by an exponent.
+_LOG_2_LOW = 1.90821492927058770002e-10
+_ROUNDER = 1.5 * 2.0**52  # Adding it leaves the nearest integer in a float's low bits.
+_ROUNDER_BITS = int(np.float64(_ROUNDER).view(np.int64))
+_ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+
+
+@inlined
+def exp(x: float) -> float:
+    shifted = x * (1 / math.log(2)) + _ROUNDER
+    k = shifted - _ROUNDER
+    r = x - k * _LOG_2_HIGH - k * _LOG_2_LOW
+    s = r * r
+    even = 1 / 2 + s * (
+        1 / 24 + s * (1 / 720 + s * (1 / 40320 + s * (1 / 3628800 + s * (1 / 479001600))))
+    )
+    odd = 1 / 6 + s * (1 / 120 + s * (1 / 5040 + s * (1 / 362880 + s * (1 / 39916800))))
+    power = np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
+    return select(
+        x < -708, 0.0, select(x > 709, math.inf, (1 + (r + s * (even + r * odd))) * power)
+    )
+
+
+@inlined
+def log(x: float) -> float:
+    tiny = x < 1e-290
+    bits = np.float64(select(tiny, x * 2.0**200, x)).view(np.int64)
+    biased = np.int64(np.uint64(bits - _ROOT_HALF_BITS + (1023 << 52)) >> np.uint64(52))
+    m = np.int64(bits - ((biased - 1023) << 52)).view(np.float64)
+    k = np.int64(biased + _ROUNDER_BITS).view(np.float64) - select(
+        tiny, _ROUNDER + 1223, _ROUNDER + 1023
+    )
+    t = (m - 1) / (m + 1)
+    s = t * t
+    q = s * s
+    series = s * (1 / 3 + q * (1 / 7 + q * (1 / 11 + q * (1 / 15 + q * (1 / 19))))) + q * (
+        1 / 5 + q * (1 / 9 + q * (1 / 13 + q * (1 / 17)))
+    )
+    value = k * _LOG_2_HIGH + (2 * (t + t * series) + k * _LOG_2_LOW)
+    return select(x > 0, select(x < math.inf, value, x), select(x == 0, -math.inf, math.nan))
+
+
+@inlined
+def log1p(x: float) -> float:
+    rounded = 1 + x
+    return log(rounded) + select(abs(x) < 0.5, (x - (rounded - 1)) / rounded, 0.0)
+
+
+@inlined
+def softplus(x: float) -> float:
+    return select(x > 0, x, 0.0) + log1p(exp(-abs(x)))
+
+
+@inlined
+def sigmoid(x: float) -> float:
+    tail = exp(-abs(x))  # As in softplus, which a gradient computes beside it.
+    return select(x > 0, 1.0, tail) / (1 + tail)
