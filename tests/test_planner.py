@@ -173,7 +173,7 @@ def test_a_large_predictor_does_not_stop_the_start():
     with pm.Model():
         b = pm.Normal("b", 0, 1e5, shape=2)
         pm.Poisson("y", np.exp(b[0] + b[1] * year), observed=y)
-        draws = run(draws=2000)["b"][..., 1]
+        draws = run(draws=500, chains=12)["b"][..., 1]
     (slope,) = grid((0.08, 0.12), points=400)
     # With a flat prior on the intercept, the counts given their total are multinomial.
     assert_weighted(

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,14 +45,28 @@ class Routine:
     source: str
     arguments: tuple[Argument, ...]
     foreign: tuple[Any, ...] = ()
+    seldom: bool = False  # Many runs never call it, so it is compiled only when one does.
+
+    def walk(self) -> Iterator[Argument]:
+        """This routine, then its arguments and theirs."""
+        yield self
+        for argument in self.arguments:
+            if isinstance(argument, Routine):
+                yield from argument.walk()
+            else:
+                yield argument
 
     def variables(self) -> Iterator[Variable]:
         """The variables that this routine, or one that it calls, reads or writes."""
-        for argument in self.arguments:
+        for argument in self.walk():
             if isinstance(argument, Variable):
                 yield argument
-            elif isinstance(argument, Routine | Callback):
-                yield from argument.variables()
+            elif isinstance(argument, Callback):
+                yield from argument.reads
+
+    @property
+    def calls_python(self) -> bool:
+        return any(isinstance(argument, Callback) for argument in self.walk())
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,9 +75,6 @@ class Callback:
 
     bind: Callable[[Memory], Callable[[int], None]]
     reads: tuple[Variable, ...] = ()
-
-    def variables(self) -> Iterator[Variable]:
-        return iter(self.reads)
 
 
 type Argument = Storage | Routine | Callback | _Generator | Array | int | float
@@ -86,6 +99,7 @@ class Memory:
         self.arrays: dict[Storage, Array] = {RNG: frames.generator_words(self.generator)}
         # Python objects that callbacks keep, each with a `sampling_state` as PyMC's steps have.
         self.stateful: list[Any] = []
+        self.seconds_compiling = 0.0  # While running.
         self._frames: dict[Routine | Callback, frames.Frame] = {}
         self._exception: BaseException | None = None
         self._status = self[STATUS]
@@ -96,31 +110,43 @@ class Memory:
             self.arrays[storage] = _own_cache_lines(buffer)
         return self.arrays[storage]
 
-    def link(self, routine: Routine | Callback) -> frames.Frame:
+    def link(self, routine: Routine | Callback, *, lazily: bool = False) -> frames.Frame:
         if routine not in self._frames:
             if isinstance(routine, Callback):
-                frame = frames.Frame(self._guarded(routine.bind(self)))
+                frame = frames.Frame(self._guarded(partial(_without_result, routine.bind(self))))
             else:
-                address = jit.address_of(routine.source, vars(namespace), routine.foreign)
-                frame = frames.Frame(address, [self._resolve(x) for x in routine.arguments])
+                frame = self._link_routine(routine, lazily or routine.seldom)
             self._frames[routine] = frame
         return self._frames[routine]
 
-    def _resolve(self, argument: Argument) -> frames.Argument:
+    def _link_routine(self, routine: Routine, lazily: bool) -> frames.Frame:
+        def address() -> int:
+            return jit.address_of(routine.source, vars(namespace), routine.foreign)
+
+        def compile_and_call(element: int, value: float) -> float:
+            started = time.thread_time()
+            frame.redirect(address())
+            self.seconds_compiling += time.thread_time() - started
+            return frame(element, value)
+
+        arguments = [self._resolve(argument, lazily) for argument in routine.arguments]
+        frame = frames.Frame(self._guarded(compile_and_call) if lazily else address(), arguments)
+        return frame
+
+    def _resolve(self, argument: Argument, lazily: bool) -> frames.Argument:
         if isinstance(argument, Variable | Buffer):
             return self[argument]
         if isinstance(argument, Routine | Callback):
-            return self.link(argument)
+            return self.link(argument, lazily=lazily)
         return self.generator if isinstance(argument, _Generator) else argument
 
-    def _guarded(self, function: Callable[[int], None]) -> Callable[[int, float], float]:
-        def guarded(element: int, _: float) -> float:
+    def _guarded(self, function: Callable[[int, float], float]) -> Callable[[int, float], float]:
+        def guarded(element: int, value: float) -> float:
             try:
-                if not self._status[0]:
-                    function(element)
+                return 0.0 if self._status[0] else function(element, value)
             except BaseException as exception:  # It cannot pass through compiled code.
                 self._exception, self._status[0] = exception, faults.PYTHON_EXCEPTION
-            return 0.0
+                return 0.0
 
         return guarded
 
@@ -134,6 +160,11 @@ class Memory:
             raise self._exception
         error = IndexError if fault == faults.BAD_INDEX else ValueError
         raise error(f"while {doing}, {_MESSAGES[fault]}")
+
+
+def _without_result(function: Callable[[int], None], element: int, _: float) -> float:
+    function(element)
+    return 0.0
 
 
 def _own_cache_lines(buffer: Buffer) -> Array:

@@ -121,7 +121,7 @@ class Source:
         self._foreign.append(value)
         return f"foreign{len(self._foreign) - 1}"
 
-    def routine(self, result: str = "0.0") -> Routine:
+    def routine(self, result: str = "0.0", *, seldom: bool = False) -> Routine:
         (scope,) = self.scopes
         body = "".join(
             f"    {line}\n" for line in [*self._prologue, *scope.lines, f"return {result}"]
@@ -130,6 +130,7 @@ class Source:
             f"def routine(frame, {ELEMENT}, {VALUE}):\n{body}",
             tuple(self._arguments),
             tuple(self._foreign),
+            seldom,
         )
 
     def _array(self, kind: str, data: Storage | Array) -> str:

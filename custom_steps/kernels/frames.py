@@ -42,10 +42,16 @@ class Frame:
             if isinstance(routine, int)
             else lambda _, element, value: routine(element, value)
         )
-        self._arguments = arguments
+        self._arguments: Sequence[object] = arguments
         words = [word for argument in arguments for word in _words(argument)]
         self._words = np.array([_address(self._function), *words], dtype=np.int64)
         self.handle: Handle = self._words.ctypes.data
+
+    def redirect(self, address: int) -> None:
+        """From now on, call the compiled routine at `address`."""
+        self._arguments = [*self._arguments, self._function]  # It may still be running.
+        self._function = _Routine(address)
+        self._words[0] = address
 
     def __call__(self, element: int = 0, value: float = 0.0) -> float:
         return self._function(self.handle, element, value)

@@ -8,6 +8,8 @@ from custom_steps.kernels.jit import kernel
 def advance(
     status: Integers,
     steps: Integers,
+    pacing: Handle,
+    pace: Integers,
     record: Handle,
     clock: Integers,
     sweeps: int,
@@ -16,13 +18,18 @@ def advance(
 ) -> int:
     """Run some sweeps and record every `thin`-th. After a fault, return the step that had it.
 
-    `clock` holds the sweeps until the next record, and that record's row.
+    After tuning, a sweep makes `pace[0]` passes over the steps. `clock` holds the sweeps until the
+    next record, and that record's row.
     """
+    passes = 1 if tuning else pace[0]
     for _ in range(sweeps):
-        for k in range(steps.size):
-            call(steps[k], tuning, 0.0)
-            if status[0]:
-                return k
+        for _ in range(passes):
+            for k in range(steps.size):
+                call(steps[k], tuning, 0.0)
+                if status[0]:
+                    return k
+        if tuning:
+            call(pacing, 0, 0.0)
         clock[0] -= 1
         if clock[0] == 0:
             call(record, clock[1], 0.0)
@@ -44,3 +51,9 @@ def restore_unchanged(values: Reals, reference: Reals, original: Reals) -> None:
     for i in range(values.size):
         if values[i] == reference[i]:
             values[i] = original[i]
+
+
+@kernel
+def copy_first(out: Reals, start: int, values: Reals, count: int) -> None:
+    for i in range(count):
+        out[start + i] = values[i]

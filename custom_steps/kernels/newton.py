@@ -11,7 +11,7 @@ from custom_steps.kernels.frames import Handle, Integers, Reals, call, select
 from custom_steps.kernels.jit import kernel
 from custom_steps.kernels.random import Rng, Words
 
-_SETTLING_SWEEPS = 30
+_SETTLING_SWEEPS = 20  # After the last climb.
 _SWEEPS_PER_MEASUREMENT = 50
 _SHORT_STEP_SHARE = 0.15
 
@@ -70,20 +70,24 @@ def _measure(
 
 
 @kernel
-def _climb(density: Handle, position: Reals, gradient: Reals, factor: Reals, work: Reals) -> None:
+def _climb(density: Handle, position: Reals, gradient: Reals, factor: Reals, work: Reals) -> bool:
     """Far from the bulk, where proposals would be refused, search along the Newton step."""
     n = position.size
     origin, step = work[:n], work[n : 2 * n]
     best, best_length = call(density, 0, 0.0), 0.0
     if not linalg.whiten(step, factor, gradient) > 30 + 4 * n:
-        return
+        return False
     loop.copy(origin, position)
-    for power in range(-40, 10, 2):
+    # Where the density is nearly flat, the step may be too long by many orders of magnitude.
+    for power in range(10, -400, -1):
         _move(position, origin, factor, step, 2.0**power)
         height = call(density, 0, 0.0)
         if best < height < math.inf:
             best, best_length = height, 2.0**power
+        elif best_length:
+            break
     _move(position, origin, factor, step, best_length)
+    return True
 
 
 @kernel
@@ -101,7 +105,8 @@ def tune(
     if later < 0 or later % _SWEEPS_PER_MEASUREMENT == 0:
         share = 1.0 if later < 0 else max(1 / (1 + later // _SWEEPS_PER_MEASUREMENT), 0.2)
         _measure(density, position, gradient, factor, curvature, work, share)
-        _climb(density, position, gradient, factor, work)
+        if _climb(density, position, gradient, factor, work):
+            count[0] = 1
 
 
 @kernel

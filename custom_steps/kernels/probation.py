@@ -1,31 +1,44 @@
-"""Watch, early in tuning, whether some values mix slowly enough to need a costlier move."""
+"""Watch, during tuning, how slowly some values mix, and spend more on them if need be."""
 
 import math
 
 from custom_steps.kernels.frames import Integers, Reals
 from custom_steps.kernels.jit import kernel
 
-_FIRST, _LAST = 50, 250  # The sweeps to watch.
-_SLOW = 0.8  # A lag-one autocorrelation, worth about a ninth of an independent draw.
+_SLOW = 9  # Sweeps for each independent draw.
+_SWEEPS_PER_PASS = 2.5
 
 
 @kernel
-def watch(x: Reals, positive: Integers, sums: Reals, verdict: Integers) -> None:
-    """`verdict` holds the sweeps seen, and whether some element was slow."""
-    verdict[0] += 1
-    seen = verdict[0] - _FIRST
-    if 0 < seen <= _LAST - _FIRST:
-        for i in range(x.size):
-            value = math.log(x[i]) if positive[i] else x[i]
-            last, jumps, mean, squares = (
-                sums[4 * i],
-                sums[4 * i + 1],
-                sums[4 * i + 2],
-                sums[4 * i + 3],
-            )
-            jumps += (value - last) ** 2 if seen > 1 else 0.0
-            squares += (value - mean) ** 2 * (seen - 1) / seen
-            sums[4 * i], sums[4 * i + 1] = value, jumps
-            sums[4 * i + 2], sums[4 * i + 3] = mean + (value - mean) / seen, squares
-            if verdict[0] == _LAST and jumps < 2 * (1 - _SLOW) * squares:
-                verdict[1] = 1
+def _correlation_time(x: Reals, positive: Integers, sums: Reals, seen: int) -> float:
+    """Count in `x`, and estimate its elements' longest autocorrelation time from the first lag."""
+    longest = 1.0
+    for i in range(x.size):
+        value = math.log(x[i]) if positive[i] else x[i]
+        last, jumps, mean, squares = sums[4 * i], sums[4 * i + 1], sums[4 * i + 2], sums[4 * i + 3]
+        jumps += (value - last) ** 2 if seen > 1 else 0.0
+        squares += (value - mean) ** 2 * (seen - 1) / seen
+        sums[4 * i], sums[4 * i + 1] = value, jumps
+        sums[4 * i + 2], sums[4 * i + 3] = mean + (value - mean) / seen, squares
+        if jumps > 0:
+            longest = max(longest, 4 * squares / jumps - 1)
+    return longest
+
+
+@kernel
+def judge(x: Reals, positive: Integers, sums: Reals, verdict: Integers) -> None:
+    """`verdict` holds whether sweeps 50 to 250 were slow, and the sweeps seen."""
+    verdict[1] += 1
+    if 50 < verdict[1] <= 250:
+        time = _correlation_time(x, positive, sums, verdict[1] - 50)
+        verdict[0] = verdict[1] == 250 and time > _SLOW
+
+
+@kernel
+def set_pace(x: Reals, positive: Integers, sums: Reals, pace: Integers, most: int) -> None:
+    """`pace` holds the passes that a sweep should make, judged from sweep 500 on, and the sweeps seen."""
+    pace[1] += 1
+    if pace[1] > 500:
+        time = _correlation_time(x, positive, sums, pace[1] - 500)
+        if pace[1] > 700:
+            pace[0] = int(max(1.0, min(time / _SWEEPS_PER_PASS, most)))

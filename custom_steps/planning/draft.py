@@ -52,6 +52,7 @@ class Draft:
         rvs = [graphs.rvs[variable.name] for variable in variables]
         step = kind(rvs if len(rvs) > 1 else rvs[0], model=graphs.model, **settings)
         step.conditional, step.note = conditional or step.conditional, note or step.note
+        step.is_automatic = True
         if stage is not Stage.PREDICTIONS:
             step.redrawn = [name for name, above in self._barren.items() if above & set(step.names)]
             step.ignored = list(self._barren)

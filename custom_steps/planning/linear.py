@@ -21,6 +21,7 @@ from custom_steps.symbolic.expressions import Const, Variable
 _FACTORISATION_PRICE = 6
 _TRIVIAL_OPERATIONS = 3000
 _MOST_COEFFICIENTS = 60
+_MOST_SHARED = 5
 _MOST_TRIALS_PER_ROW = 3  # A Polya-Gamma draw costs one for each trial.
 _ROWS_FOR_NORMALITY = 30  # For each coefficient.
 _MOST_INDICATOR_OPERATIONS = 3e8
@@ -40,7 +41,17 @@ def _largest_sets(
                     sets.append(members)
                 members.append(variable)
                 break
-    return [group for members in sets for group in linked_groups(members, draft.structure.factors)]
+    groups = []
+    for k, members in enumerate(sets):
+        # A later set also takes what it can of earlier ones, as a slope does its intercept.
+        widened = list(members)
+        for variable in (v for earlier in sets[:k] for v in earlier if v.size <= _MOST_SHARED):
+            with contextlib.suppress(Declined):
+                require([*widened, variable])
+                widened.append(variable)
+        linked = linked_groups(widened, draft.structure.factors)
+        groups += [group for group in linked if set(group) & set(members)]
+    return groups
 
 
 def _is_separable(draft: Draft, variable: Variable) -> bool:

@@ -91,6 +91,8 @@ class Chain:
         for variable in sampler.structure.variables.values():
             memory[variable]
         handles = np.array([memory.link(routine).handle for routine in sampler.routines], np.int64)
+        memory.link(sampler.pacing)
+        memory[sampler.pace]
         self._state = list(memory.arrays.values())
         for output, array in zip(sampler.outputs, self._rows, strict=True):
             memory.arrays[output.storage] = array
@@ -98,7 +100,10 @@ class Chain:
         clock = Buffer(2, np.int64, initial=[wait, 0])
         code = Code()
         settings = ELEMENT, f"int64({VALUE})", self.schedule.thin
-        run = code.invocation(loop.advance, STATUS, handles, sampler.record, clock, *settings)
+        pacing = sampler.pacing, sampler.pace
+        run = code.invocation(
+            loop.advance, STATUS, handles, *pacing, sampler.record, clock, *settings
+        )
         self._advance, self._clock = memory.link(code.routine(run)), memory[clock]
 
     @property
@@ -119,7 +124,8 @@ class Chain:
             sweeps = min(sweeps, self.schedule.tune - self.sweeps)
         started, cpu_started = time.perf_counter(), time.thread_time()
         failed = int(self._advance(sweeps, tuning))
-        self.cpu_time += time.thread_time() - cpu_started
+        self.cpu_time += time.thread_time() - cpu_started - self.memory.seconds_compiling
+        self.memory.seconds_compiling = 0.0
         if failed >= 0:
             activities = [step.activity for step in self.sampler.steps]
             self.memory.raise_fault([*activities, "computing the Deterministics"][failed])

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from custom_steps.compiler.code import Code
-from custom_steps.compiler.routines import Argument, Buffer, Callback, Routine
+from custom_steps.compiler.routines import Argument, Buffer, Routine
 from custom_steps.compiler.source import ELEMENT
+from custom_steps.runner.pacing import pacing
 from custom_steps.steps.base import Step
 from custom_steps.structure.model import Structure
 from custom_steps.symbolic.expressions import Array, Flat
@@ -72,6 +73,8 @@ class Sampler:
     ) -> None:
         self.structure, self.steps, self.var_names = structure, list(steps), list(var_names)
         self.routines = [step.routine(structure)[0] for step in steps]
+        self.pace = Buffer(2, np.int64, initial=[1, 0])
+        self.pacing = pacing(structure, steps, self.pace)
         self.outputs: list[Output] = []
         code = Code()
         for name in var_names:
@@ -113,18 +116,12 @@ class Sampler:
 
     @property
     def calls_python(self) -> bool:
-        return any(isinstance(argument, Callback) for argument in self.arguments())
+        return any(routine.calls_python for routine in (*self.routines, self.record))
 
     def arguments(self) -> Iterator[Argument]:
         """Every routine, each followed by its arguments."""
-
-        def walk(argument: Argument) -> Iterator[Argument]:
-            yield argument
-            for inner in argument.arguments if isinstance(argument, Routine) else ():
-                yield from walk(inner)
-
-        for routine in (*self.routines, self.record):
-            yield from walk(routine)
+        for routine in (*self.routines, self.pacing, self.record):
+            yield from routine.walk()
 
     def empty_rows(self, *leading: int) -> list[Array]:
         """Room for draws of each output."""

@@ -32,6 +32,7 @@ class Step(BlockedStep):
     statistics: Sequence[str] = ()  # What `write` puts in its `report`, in order.
     conditional = ""  # For the plan's table.
     note = ""
+    is_automatic = False
     # The variables that no data inform, which an automatic step integrates out, and those among
     # them that descend from its own, which it must then draw anew.
     ignored: Sequence[str] = ()

@@ -20,6 +20,7 @@ from custom_steps.steps.conjugate import checked_conditional, write_conjugate
 from custom_steps.steps.enumeration import Choices, write_enumeration
 from custom_steps.steps.gaussian import Solver, system_of
 from custom_steps.steps.slice import slice_along, write_block_slices, write_slices
+from custom_steps.steps.watching import watch
 from custom_steps.structure import factors as fac
 from custom_steps.structure.condensing import condensed
 from custom_steps.structure.factors import Declined, Density, Factor
@@ -59,18 +60,12 @@ class Collapsing(Step):
         if not self.on_probation:
             self.write_move(code, structure, own, partners)
             return
-        move, watched, verdict = Code(), targets.Block(own, []), Buffer(2, np.int64)
+        move, verdict = Code(), Buffer(2, np.int64)
         self.write_move(move, structure, own, partners)
         with code.block(f"if {TUNING}"):
-            watched.load(code)
-            positive = np.concatenate([variable.lower > 0 for variable in own]).astype(np.int64)
-            code.run(
-                kernel_routine(
-                    probation.watch, watched.position, positive, Buffer(4 * watched.size), verdict
-                )
-            )
-        with code.block(f"if {code.pointer(verdict)}[1]"):
-            code.run(move.routine(), TUNING)
+            watch(code, own, probation.judge, verdict)
+        with code.block(f"if {code.pointer(verdict)}[0]"):
+            code.run(move.routine(seldom=True), TUNING)
 
 
 class Collapsed(Collapsing):

@@ -128,4 +128,4 @@ def _write_rejection(
                 code.store(x, index, code.value(value))
                 code.line("break")
         with code.block("else"):
-            code.run(fallback.routine(), index)
+            code.run(fallback.routine(seldom=True), index)

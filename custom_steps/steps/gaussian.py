@@ -93,14 +93,21 @@ class Solver:
     def draw(self, code: Code) -> None:
         code.run(self._assemble)
         with code.block(f"if not {code.result(self._factorise)}"):
-            for variable in self._system.variables:
-                places = self._system.places(variable).flatten()
-                code.run(kernel_routine(sparse.scatter, self._solution, places, variable))
-            code.run(self._assemble)
-            code.run(kernel_routine(sparse.tether, RNG, self._values, self._starts, self._solution))
-            with code.block(f"if not {code.result(self._factorise)}"):
-                code.call(faults.report, STATUS, faults.IMPROPER)
+            code.run(self._write_second_try())
         self._solve(code, with_noise=True)
+
+    def _write_second_try(self) -> Routine:
+        """Factorise a system that rounding has made singular, tethered to the present values."""
+        code = Code()
+        for variable in self._system.variables:
+            code.call(
+                sparse.scatter, self._solution, self._system.places(variable).flatten(), variable
+            )
+        code.run(self._assemble)
+        code.call(sparse.tether, RNG, self._values, self._starts, self._solution)
+        with code.block(f"if not {code.result(self._factorise)}"):
+            code.call(faults.report, STATUS, faults.IMPROPER)
+        return code.routine(seldom=True)
 
     def integrate(self, code: Code) -> str:
         """Set the variables to their mean, and give what turns the density there into its integral."""

@@ -38,12 +38,12 @@ class Newton(Step):
         gradient, factor = Buffer(n), Buffer(n * n, initial=100 * np.eye(n).ravel())
         work, count = Buffer(n * max(n, 3)), Buffer(1, np.int64)
         arrays = _density_and_gradient(code, block, gradient), block.position, gradient, factor
-        move = Code()
-        with move.block(f"if {TUNING} or {move.pointer(count)}[0] == 0"):
-            move.call(newton.tune, *arrays, Buffer(n * n), work, count)
-        move.store(report, "0", move.invocation(newton.update, RNG, STATUS, *arrays, work))
         block.load(code)
-        code.run(move.routine(), TUNING)
+        with code.block(f"if {TUNING} or {code.pointer(count)}[0] == 0"):
+            code.run(kernel_routine(newton.tune, *arrays, Buffer(n * n), work, count))
+        code.store(
+            report, "0", code.result(kernel_routine(newton.update, RNG, STATUS, *arrays, work))
+        )
 
 
 def _density_and_gradient(code: Code, block: Block, gradient: Buffer) -> Routine:
@@ -110,4 +110,4 @@ class NewtonSites(Step):
         write_slices(slices, x, structure.factors)
         share = f"({_SLICED_WHILE_TUNING} if {TUNING} else {_SLICED})"
         with code.block(f"if {code.invocation(random.uniform, RNG)} < {share}"):
-            code.run(slices.routine(), TUNING)
+            code.run(slices.routine(seldom=True), TUNING)

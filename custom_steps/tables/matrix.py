@@ -53,6 +53,13 @@ def read_matrix(path: str | Path, allow_missing: bool = True) -> pd.DataFrame:
         header[-count:] if header and len(header) >= count else _counted(count)
     )
 
+    if "" in cells.columns and any(cells.columns):
+        raise grid.error(
+            f"column {list(cells.columns).index('') + 1 + named} has no name, though others have; "
+            "name it if it holds values, and put it first, as whole numbers or text, if it holds "
+            "row names"
+        )
+
     values = to_numbers(grid, cells)
     if not allow_missing:
         flat = flatten(cells)
