@@ -29,6 +29,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+            # The readers and the report already say which values are imputed.
+            warnings.filterwarnings("ignore", "Data in .* contains missing values")
             options.action(options)
     except KeyboardInterrupt:
         _say("interrupted")

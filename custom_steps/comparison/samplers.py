@@ -80,6 +80,8 @@ def _draw_with_pymc(
         first_draw[:] = first_draw or [time.perf_counter()]
 
     options |= {"nuts_sampler": NUTPIE} if sampler == NUTPIE else {"callback": note_first_draw}
+    if sampler == NUTPIE and isinstance(starts := options.get("initvals"), Sequence):
+        options["initvals"] = starts[0]  # it takes one start, and jitters that for each chain
     start = time.perf_counter()
     with _quiet_pymc():
         try:

@@ -18,6 +18,7 @@ from .figures import COLOURS, EXACT, WIDTH, finish
 from .run import Run
 
 MOST_POINTS = 1000  # for each chain in a trace or rank plot; more only blot the picture
+WINDOW = 100  # draws in a moving mean
 FEW_VALUES = 30  # integers with a range under this get one bar each
 
 
@@ -25,10 +26,17 @@ def traces(run: Run, elements: Sequence[Element]) -> Figure:
     """Plot each chain's path, with the warm-up shaded."""
     # Aligned first, since a derived quantity has no warm-up.
     whole = xr.align(*(run.history(element) for element in elements), join="outer")
-    histories = [thinned(history) for history in whole]
+    # A trace of zeros and ones is a solid block, so it is shown as a moving mean.
+    binary = [h.sizes["draw"] > 4 * WINDOW and bool(h.fillna(0).isin([0, 1]).all()) for h in whole]
+    histories = [
+        thinned(history.rolling(draw=WINDOW).mean() if smooth else history)
+        for history, smooth in zip(whole, binary, strict=True)
+    ]
     visuals = {"trace": {"linewidth": 0.6}, "xlabel": False, "divergence": False}
     figure, grid = _plot(az.plot_trace, run, elements, histories, visuals=visuals)
-    for axes, history in zip(grid, histories, strict=True):
+    for axes, history, smooth in zip(grid, histories, binary, strict=True):
+        if smooth:
+            axes.set_title(f"{axes.get_title()}, mean of {WINDOW} draws")
         shade_warmup(axes, run, history)
         # A wild start must not flatten the draws that count.
         kept = history.sel(draw=slice(run.warmup.sizes.get("draw", 0), None))
@@ -55,6 +63,8 @@ def posteriors(run: Run, elements: Sequence[Element]) -> Figure:
     figure, grid = _plot(az.plot_dist, run, elements, draws, **options)
     for axes, element, edges in zip(grid, elements, bins, strict=True):
         overlay_exact(axes, run, element, edges)
+        if np.allclose(np.diff(edges), 1):
+            axes.locator_params(axis="x", integer=True)
     return finish(figure, y="density")
 
 
@@ -102,8 +112,9 @@ def bin_edges(draws: np.ndarray) -> np.ndarray:
         return np.array([low - 0.5, low + 0.5])
     # Draws on a lattice, such as shares of a count, would beat against bins of any other width.
     grain = np.diff(levels).min()
-    width = grain * ceil((high - low) / 50 / grain)
-    return np.arange(low - grain / 2, high + width, width)
+    steps = round((high - low) / grain) + 1
+    each = ceil(steps / 50)
+    return low + grain * (float(each) * np.arange(ceil(steps / each) + 1) - 0.5)
 
 
 def overlay_exact(axes: Axes, run: Run, element: Element, edges: np.ndarray) -> None:

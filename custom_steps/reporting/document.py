@@ -133,6 +133,8 @@ def _parser() -> MarkdownIt:
 
 
 def _mathml(latex: str, options: dict[str, Any]) -> str:
+    # A prime's glyph is already raised, so as a superscript it would be tiny and too high.
+    latex = latex.replace("'", "\N{PRIME}")
     mathml = convert(latex, display="block" if options["display_mode"] else "inline")
     # The converter sets \sim as a letter, with no space around it.
     return mathml.replace("<mi>&#x0007E;</mi>", "<mo>&#x0223C;</mo>")

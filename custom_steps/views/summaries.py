@@ -1,6 +1,7 @@
 """Tables of runs."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import arviz as az
 import pandas as pd
@@ -43,14 +44,14 @@ def mixing(*labels: str, of: Source = MAIN, caption: str = "") -> View:
 def loo(*, of: Source, caption: str = "") -> View:
     """Rank a sweep's models by leave-one-out cross-validation, with ``az.compare``."""
 
+    def score(run: Run) -> Any:
+        trace = pm.compute_log_likelihood(run.trace.copy(), model=run.model, progressbar=False)
+        return az.loo(trace, pointwise=True)
+
     def rank(runs: Runs) -> pd.DataFrame:
-        traces = {
-            runs.label(run): pm.compute_log_likelihood(
-                run.trace.copy(), model=run.model, progressbar=False
-            )
-            for run in runs
-        }
-        ranking = az.compare(traces, round_to="none")
-        return ranking[["elpd", "se", "p", "elpd_diff", "dse"]].rename_axis("model")
+        scores = {runs.label(run): score(run) for run in runs}
+        ranking = az.compare(scores, round_to="none")[["elpd", "se", "p", "elpd_diff", "dse"]]
+        doubtful = {name: int((s.pareto_k > s.good_k).sum()) for name, s in scores.items()}
+        return ranking.assign(**{"high Pareto k": pd.Series(doubtful)}).rename_axis("model")
 
     return View(of, rank, caption)
