@@ -138,7 +138,7 @@ comparison = {"genes": 100, "draws": 750, "tune": 500}
 
 compared = {"prior": ["weak", "vague", "firm"], "sampler": "gibbs", "var_names": (*HYPER, "delta")}
 sweeps = {
-    "second": cs.sweep(data="stand-in 2", sampler="gibbs", thin=20),
+    "second": cs.sweep(data="stand-in 2", sampler="gibbs", thin=40),
     "priors": cs.sweep(genes="all", **compared) + cs.sweep(genes=10, thin=500, **compared),
 }
 show = {

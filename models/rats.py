@@ -188,5 +188,7 @@ show = {
     ),
     "period_table": views.table(by_period, caption="Residuals in each fifth of the study."),
     "scale_table": views.table(back_transform, caption="Posterior means of the quadratic model."),
-    "loo_table": views.loo(of="fits"),
+    "loo_table": views.loo(
+        of="fits", caption="A high Pareto k makes a weighing's score unreliable."
+    ),
 }

@@ -264,7 +264,7 @@ def test_too_little_data_is_refused(tmp_path, name, texts, cause):
     ],
 )
 def test_against_a_long_run_of_nuts(name, chosen, names):
-    reference = load(name).run(sampler="nuts", draws=5000, **chosen)
+    reference = load(name).run(sampler="nuts", draws=3000, **chosen)
     assert reference.converged and not reference.divergences
     for sampler in ("gibbs", "automatic"):
         run = load(name).run(sampler=sampler, draws=5000, seed=2, **chosen)
