@@ -182,7 +182,8 @@ def test_the_exams_joint_proposal_on_data_that_suit_it():
     run = file.run(sampler="joint")
     assert_exact(run)
     by_formula = file.namespace["acceptance"](run, np.random.default_rng(1))
-    assert run.acceptance == pytest.approx([by_formula], rel=0.05)
+    error = np.sqrt(by_formula / run.posterior["beta"].size)
+    assert run.acceptance == pytest.approx([by_formula], abs=MOST_ERRORS * error)
 
 
 @pytest.mark.parametrize(
