@@ -205,7 +205,7 @@ def test_equivalent_spellings_give_one_plan():
 
 
 def random_model(rng):
-    """Parameters of each kind, reaching children through random operations, near misses included."""
+    """Parameters that reach children through random operations, near misses included."""
     n = 8
 
     def one_of(*options):

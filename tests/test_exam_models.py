@@ -46,12 +46,7 @@ def test_ridges_exact_answers():
     assert [answers["x1"].mean, answers["x1"].sd] == pytest.approx([10.203995, 5.7155921])
 
 
-TRAPPED = pytest.mark.xfail(reason="a slice tuned to one ridge seldom leaves it", strict=True)
-
-
-@pytest.mark.parametrize(
-    "sampler", [*load("ridges").samplers, pytest.param("automatic", marks=TRAPPED)]
-)
+@every_sampler("ridges")
 def test_ridges(sampler):
     draws = load("ridges").run(sampler=sampler, draws=4000).posterior
     assert_mean(draws["on_ridge"], RIDGE_MASS)

@@ -409,3 +409,118 @@ def test_coefficients_that_only_vague_priors_tell_apart():
         pm.Normal("y", a + b, 0.01, observed=[1, 2])
         posterior = run()
     assert_moments(posterior["a"] + posterior["b"], 1.5, 0.01 / np.sqrt(2), least_ess=20_000)
+
+
+@pytest.mark.parametrize("runner", ["cs", "pm"])
+def test_zero_sum_effects_join_a_gaussian_block(runner):
+    group = np.arange(40) % 20
+    y = 2 + 0.5 * NOISE[0, group] + NOISE[1, :40]
+    with pm.Model():
+        effect = pm.ZeroSumNormal("effect", pm.HalfNormal("s"), shape=20)
+        pm.Normal("y", pm.Normal("mu", 0, 3) + effect[group], observed=y)
+        assert kinds() == ["CollapsedGaussian"]
+        posterior = run(runner, cs.plan())
+    (s,) = grid((0, 3), points=200)
+    prior = s[:, None, None] ** 2 * (np.eye(20) - 1 / 20)[:, group]
+    covariances = prior[:, group] + 9 + np.eye(40)
+    log_weights = gaussian_marginal(y, covariances) - s**2 / 2
+    assert_weighted(posterior["s"], s, log_weights, least_ess=1000)
+    means = (prior @ np.linalg.solve(covariances, y[:, None]))[..., 0]
+    assert_mean(posterior["effect"], special.softmax(log_weights) @ means)
+    assert abs(posterior["effect"].values.sum(-1)).max() < 1e-9
+
+
+def test_overlapping_components_have_their_labels_summed_out():
+    y = np.r_[NOISE[0] - 0.7, NOISE[1] - 0.7, NOISE[2] + 0.7]
+    with pm.Model():
+        w, gap = pm.Beta("w", 2, 2), pm.HalfNormal("gap")
+        pm.Normal("y", gap * pm.Bernoulli("z", w, shape=y.size) - 0.7, observed=y)
+        assert "CollapsedLabels" in kinds()
+        posterior = run(draws=4000)
+    w, gap = (x[:, None] for x in grid((0, 1), (0, 3)))
+    second = w * stats.norm.pdf(y, gap - 0.7)
+    likelihood = second + (1 - w) * stats.norm.pdf(y, -0.7)
+    log_weights = np.log(likelihood).sum(1) + (np.log(w * (1 - w)) - gap**2 / 2).ravel()
+    assert_weighted(posterior["w"], w, log_weights, least_ess=1500)
+    assert_weighted(posterior["gap"], gap, log_weights, least_ess=1500)
+    shares = (second / likelihood).mean(1)
+    assert_mean(posterior["z"].values.mean(-1) * posterior["gap"].values, special.softmax(log_weights) @ (shares * gap.ravel()))
+
+
+def test_degrees_of_freedom_with_the_weights_integrated_out():
+    y = stats.t(6).ppf(UNIFORMS[:150])
+    with pm.Model():
+        nu = pm.Gamma("nu", 2, 0.1)
+        pm.Normal("y", 0, tau=pm.Gamma("w", nu / 2, nu / 2, shape=y.size), observed=y)
+        draws = run(draws=3000)["nu"]
+    (nu,) = grid((0, 200), points=2000)
+    log_weights = stats.t.logpdf(y, nu[:, None]).sum(1) + stats.gamma.logpdf(nu, 2, scale=10)
+    assert_weighted(np.log(draws), np.log(nu), log_weights, least_ess=1500)
+
+
+def test_horseshoe_scales():
+    y = np.array([0.1, -0.5, 0.3, 4.0, -0.2, 0.8])
+    with pm.Model():
+        scales = pm.HalfCauchy("tau", 1) * pm.HalfCauchy("local", 1, shape=6)
+        pm.Normal("y", pm.Normal("b", 0, scales), observed=y)
+        draws = np.log(run()["tau"])
+    (t,), (local,) = grid((-12, 6), points=200), grid((-20, 20), points=400)
+    sd = np.sqrt(1 + np.exp(2 * (t[:, None, None] + local[:, None])))
+    each = special.logsumexp(stats.norm.logpdf(y, 0, sd) - np.log(np.cosh(local))[:, None], axis=1)
+    assert_weighted(draws, t, each.sum(1) - np.log(np.cosh(t)), least_ess=4000)
+
+
+def test_equal_terms_each_count():
+    treated, y = np.arange(20) % 2, np.linspace(0.2, 2, 20)
+    with pm.Model():
+        rate, ratio = pm.Gamma("rate", 2, 1), pm.Gamma("ratio", 2, 1)
+        pm.Exponential("y", pt.where(treated, rate * ratio, rate), observed=y)
+        assert kinds() == ["Conjugate", "Conjugate"]
+        posterior = run()
+    rate, ratio = grid((0, 4), (0, 8), points=200)
+    hazard = rate[:, None] * ratio[:, None] ** treated
+    log_weights = (np.log(hazard) - hazard * y).sum(1) + stats.gamma.logpdf([rate, ratio], 2).sum(0)
+    assert_weighted(posterior["rate"], rate, log_weights)
+    assert_weighted(posterior["ratio"], ratio, log_weights)
+
+
+def test_a_term_that_was_simplified_wrongly_is_left_to_pymc(monkeypatch):
+    monkeypatch.setattr("custom_steps.structure.model.condensed", lambda factors: factors[:-1])
+    with pm.Model():
+        pm.Normal("y", pm.Normal("m"), observed=[1, 2, 3])
+        assert_moments(run(step=cs.Slice(pm.modelcontext(None)["m"]), draws=1500)["m"], 1.5, 0.5)
+
+
+def test_a_plan_that_new_data_have_outdated_is_refused():
+    with pm.Model():
+        x = pm.Data("x", np.zeros(3))
+        pm.Normal("y", pm.Normal("a") + pm.Normal("b") * x, observed=[1, 2, 3])
+        plan = cs.plan()
+        pm.set_data({"x": [1.0, 2.0, 3.0]})
+        for step in plan:
+            with pytest.raises(ValueError, match="make a new one"):
+                run(step=step)
+
+
+def test_an_ordered_simplex_keeps_its_order():
+    with pm.Model():
+        w = pm.Dirichlet("w", np.ones(3), transform=pm.distributions.transforms.ordered, initval=[0.2, 0.3, 0.5])
+        pm.Categorical("y", w, observed=[0, 0, 0, 0, 1, 2])
+        draws = run(draws=4000)["w"]
+    a, b = grid((0, 1), (0, 1), points=700)
+    a, b = (x[a + b < 1] for x in (a, b))
+    weights = a**4 * b * (1 - a - b) * (np.sign(b - a) + 1)
+    assert_weighted(draws[..., :2], np.column_stack([a, b]), np.log(weights + 1e-300))
+
+
+def test_latent_counts_with_a_free_total():
+    with pm.Model():
+        x = pm.Multinomial("x", pm.Poisson("n", 10), [0.5, 0.3, 0.2])
+        pm.Binomial("y", x, 0.5, observed=[2, 1, 1])
+        assert_moments(run()["n"], 9, np.sqrt(5))
+
+
+def test_a_value_that_a_potential_forbids():
+    with pm.Model():
+        pm.Potential("not_zero", pt.where(pt.neq(pm.Categorical("z", [0.5, 0.3, 0.2]), 0), 0, -np.inf))
+        assert_moments(run()["z"], 1.4, np.sqrt(0.24))

@@ -21,9 +21,15 @@ def rate(m):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda m: cs.Gibbs(m.phi, pm.Gamma.dist(10.25, 1 / rate(m))), "for phi is wrong.*changes by"),
+        (
+            lambda m: cs.Gibbs(m.phi, pm.Gamma.dist(10.25, 1 / rate(m))),
+            "for phi is wrong.*changes by",
+        ),
         (lambda m: cs.Gibbs(m.phi, pm.Gamma.dist(10.2, rate(m))), "for phi is wrong at mu ="),
-        (lambda m: cs.Gibbs(m.mu, pm.Normal.dist(TOY_DATA.mean(), tau=20 * m.phi)), "for mu is wrong"),
+        (
+            lambda m: cs.Gibbs(m.mu, pm.Normal.dist(TOY_DATA.mean(), tau=20 * m.phi)),
+            "for mu is wrong",
+        ),
         (lambda m: cs.Gibbs(m.phi, pm.Normal.dist(-5, 1)), "for phi.*does not allow"),
         (lambda m: cs.Gibbs(m.phi, pm.Gamma.dist(10.25, -rate(m))), "for phi gives no draw"),
         (lambda m: cs.Gibbs(m.phi, pm.Poisson.dist(1)), "phi is continuous"),
@@ -56,7 +62,10 @@ def test_refused_when_built(toy, make, message):
     [
         (lambda: pm.Normal("x"), lambda: pm.HalfNormal.dist()),
         (lambda: pm.Normal("x"), lambda: pm.TruncatedNormal.dist(0, 1, upper=3)),
-        (lambda: pm.Normal("x", shape=3), lambda: pm.TruncatedNormal.dist(0, 1, lower=[-99, -99, -2])),
+        (
+            lambda: pm.Normal("x", shape=3),
+            lambda: pm.TruncatedNormal.dist(0, 1, lower=[-99, -99, -2]),
+        ),
         (lambda: pm.Uniform("x", 0, 1), lambda: pm.Uniform.dist(0, 0.95)),
         (lambda: pm.DiscreteUniform("x", 0, 50), lambda: pm.DiscreteUniform.dist(0, 49)),
     ],

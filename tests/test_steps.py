@@ -35,9 +35,17 @@ TOY_SAMPLERS = {
     "adaptive block": lambda m: [cs.RandomWalk([m.mu, m.phi], blocked=True)],
     "multiplicative": lambda m: [toy_gibbs(m)[0], cs.Multiplicative(m.phi, a=2.0)],
     "adaptive multiplicative": lambda m: [cs.Slice(m.mu), cs.Multiplicative(m.phi)],
-    "asymmetric": lambda m: [cs.Slice(m.mu), cs.MetropolisHastings(m.phi, pm.Gamma.dist(4, 4 / m.phi))],
-    "expression": lambda m: [cs.Slice(m.mu), cs.MetropolisHastings(m.phi, m.phi * pm.Uniform.dist(0.5, 2))],
-    "joint": lambda m: [cs.MetropolisHastings([m.mu, m.phi], [pm.Normal.dist(m.mu, 0.3), pm.Exponential.dist(2)])],
+    "asymmetric": lambda m: [
+        cs.Slice(m.mu),
+        cs.MetropolisHastings(m.phi, pm.Gamma.dist(4, 4 / m.phi)),
+    ],
+    "expression": lambda m: [
+        cs.Slice(m.mu),
+        cs.MetropolisHastings(m.phi, m.phi * pm.Uniform.dist(0.5, 2)),
+    ],
+    "joint": lambda m: [
+        cs.MetropolisHastings([m.mu, m.phi], [pm.Normal.dist(m.mu, 0.3), pm.Exponential.dist(2)])
+    ],
     "slice": lambda m: [cs.Slice([m.mu, m.phi])],
     "numpy function": lambda m: [cs.Slice(m.mu), cs.FunctionStep(m.phi, draw_phi)],
     "numba function": lambda m: [cs.Slice(m.mu), cs.FunctionStep(m.phi, numba.njit(draw_phi))],
@@ -91,8 +99,12 @@ def test_arrays(sampler, runner):
             ]
         # The variances of the taus rest on long tails, which a short run would understate.
         posterior = run(runner, steps, 400_000 if runner == "cs" else 15_000)
-    assert_moments(posterior["mu"], [0.82407485, -0.74346614, 0.98318822], [0.37458265, 0.39901155, 0.46308866])
-    assert_moments(posterior["tau"], [3.5046573, 2.7923342, 1.9148891], [2.7316379, 1.9710034, 1.2415795])
+    assert_moments(
+        posterior["mu"], [0.82407485, -0.74346614, 0.98318822], [0.37458265, 0.39901155, 0.46308866]
+    )
+    assert_moments(
+        posterior["tau"], [3.5046573, 2.7923342, 1.9148891], [2.7316379, 1.9710034, 1.2415795]
+    )
     assert_moments(posterior["beta"], 0.91342519, 0.49579779)
 
 
@@ -114,7 +126,11 @@ def test_blood_types_on_the_simplex(sampler, runner):
         else:
             steps = [cs.RandomWalk(p) if sampler == "walk" else cs.Slice(p)]
         posterior = run(runner, steps)
-    assert_moments(posterior["p"], [0.21402106, 0.050980415, 0.73499853], [0.013499914, 0.0068853845, 0.014452152])
+    assert_moments(
+        posterior["p"],
+        [0.21402106, 0.050980415, 0.73499853],
+        [0.013499914, 0.0068853845, 0.014452152],
+    )
 
 
 @both_runners
@@ -125,7 +141,9 @@ def test_regression_with_a_bivariate_conditional(runner):
         beta, variance = pm.Normal("beta", 0, 1e5, shape=2), pm.InverseGamma("variance", 0.01, 0.01)
         pm.Normal("y", X @ beta, variance**0.5, observed=y)
         precision = X.T @ X / variance + 1e-10 * np.eye(2)
-        block = pm.MvNormal.dist(pm.math.matrix_inverse(precision) @ X.T @ y / variance, tau=precision)
+        block = pm.MvNormal.dist(
+            pm.math.matrix_inverse(precision) @ X.T @ y / variance, tau=precision
+        )
         spread = pm.InverseGamma.dist(5.01, 0.01 + ((y - X @ beta) ** 2).sum() / 2)
         posterior = run(runner, [cs.Gibbs(beta, block), cs.Gibbs(variance, spread)])
     assert_moments(posterior["beta"], [1.94, 0.82363636], [0.28324108, 0.045648434])
@@ -161,7 +179,10 @@ def test_logit_walk_takes_its_bounds_from_keywords():
         n = pm.Poisson("n", 30)
         with pytest.raises(ValueError, match="upper="):
             cs.LogitWalk(n)
-        assert_distribution(run("cs", cs.LogitWalk(n, lower=2, upper=200), initvals={"n": 1})["n"], stats.poisson(30))
+        assert_distribution(
+            run("cs", cs.LogitWalk(n, lower=2, upper=200), initvals={"n": 1})["n"],
+            stats.poisson(30),
+        )
 
 
 def ising_exact(shape, beta, field=0.0, periodic=False):
@@ -169,7 +190,11 @@ def ising_exact(shape, beta, field=0.0, periodic=False):
     x = np.array(list(itertools.product([0, 1], repeat=np.prod(shape)))).reshape(-1, *shape)
     energy = (field * x).sum((1, 2))
     for axis in (1, 2):
-        unequal = x != np.roll(x, 1, axis) if periodic and shape[axis - 1] > 2 else np.diff(x, axis=axis) != 0
+        unequal = (
+            x != np.roll(x, 1, axis)
+            if periodic and shape[axis - 1] > 2
+            else np.diff(x, axis=axis) != 0
+        )
         energy -= beta * unequal.sum((1, 2))
     return x, special.softmax(energy)
 
@@ -181,12 +206,18 @@ def lattice_statistics(x):
     return np.stack([total, total**2, vertical.mean((-2, -1)), corners, x[..., 0, -1]], -1)
 
 
-LATTICE_STEPS = {"systematic": cs.SiteFlip, "random": lambda x: cs.SiteFlip(x, "random"), "clusters": cs.SwendsenWang}
+LATTICE_STEPS = {
+    "systematic": cs.SiteFlip,
+    "random": lambda x: cs.SiteFlip(x, "random"),
+    "clusters": cs.SwendsenWang,
+}
 
 
 @both_runners
 @pytest.mark.parametrize("step", LATTICE_STEPS)
-@pytest.mark.parametrize(("beta", "agreement", "sd"), [(0.5, 0.63412191, 0.19725909), (1.0, 0.81081157, 0.34385491)])
+@pytest.mark.parametrize(
+    ("beta", "agreement", "sd"), [(0.5, 0.63412191, 0.19725909), (1.0, 0.81081157, 0.34385491)]
+)
 def test_ising(beta, agreement, sd, step, runner):
     with pm.Model():
         x = run(runner, LATTICE_STEPS[step](cs.Ising("x", beta, shape=(4, 4))), 10_000)["x"].values
@@ -196,7 +227,9 @@ def test_ising(beta, agreement, sd, step, runner):
 
 @pytest.mark.parametrize("step", LATTICE_STEPS)
 @pytest.mark.parametrize("observed", [False, True])
-@pytest.mark.parametrize(("shape", "periodic"), [((3, 5), True), ((4, 4), True), ((2, 4), True), ((5, 2), False)])
+@pytest.mark.parametrize(
+    ("shape", "periodic"), [((3, 5), True), ((4, 4), True), ((2, 4), True), ((5, 2), False)]
+)
 def test_ising_with_a_field_a_boundary_and_children(shape, periodic, observed, step):
     y = np.random.default_rng(0).normal(0.5, 1, shape)
     with pm.Model():
@@ -243,7 +276,16 @@ def test_flips_in_a_network(order, runner):
         pm.Bernoulli("A", 0.5 + 0.45 * u, observed=1)
         posterior = run(runner, cs.SiteFlip([p, d, u], order))
     code = (4 * posterior["P"] + 2 * posterior["D"] + posterior["U"]).values
-    joint = [0.17441118, 0.0033472852, 0.011744861, 0.20083711, 0.019819452, 0.33891263, 0.00013212968, 0.25079535]
+    joint = [
+        0.17441118,
+        0.0033472852,
+        0.011744861,
+        0.20083711,
+        0.019819452,
+        0.33891263,
+        0.00013212968,
+        0.25079535,
+    ]
     assert_mean(code[..., None] == np.arange(8), joint)
 
 
@@ -257,7 +299,10 @@ def hidden_markov(y, transition):
 @both_runners
 def test_forward_backward(runner):
     with pm.Model():
-        x = hidden_markov([-1.3, -0.6, 0.4, -0.2, 1.7, 2.5, 1.4, 0.3], [[0.8, 0.15, 0.05], [0.1, 0.7, 0.2], [0.1, 0.2, 0.7]])
+        x = hidden_markov(
+            [-1.3, -0.6, 0.4, -0.2, 1.7, 2.5, 1.4, 0.3],
+            [[0.8, 0.15, 0.05], [0.1, 0.7, 0.2], [0.1, 0.2, 0.7]],
+        )
         assert_moments(run(runner, cs.ForwardBackward(x))["tau"], 2.1840457, 1.307798)
 
 
@@ -303,25 +348,35 @@ def test_forward_backward_recovers_a_state_whose_filtered_probability_underflows
 def test_gibbs_draws_from_each_family(family, parameters, exact):
     with pm.Model():
         x = family("x", *parameters)
-        assert_distribution(run("cs", cs.Gibbs(x, family.dist(*parameters)), 5000, tune=0)["x"], exact)
+        assert_distribution(
+            run("cs", cs.Gibbs(x, family.dist(*parameters)), 5000, tune=0)["x"], exact
+        )
 
 
 def test_normal_draws_in_the_tails_and_between_bounds():
     lower, upper = np.array([[-40, -0.2, 0.1, 3, 30, -9, -3], [40, 0.3, 9, 3.1, 40, -5, 0.5]])
     with pm.Model():
         x, z = pm.TruncatedNormal("x", 0, 1, lower=lower, upper=upper), pm.Normal("z", shape=100)
-        steps = [cs.Gibbs(x, pm.TruncatedNormal.dist(0, 1, lower=lower, upper=upper)), cs.Gibbs(z, pm.Normal.dist())]
+        steps = [
+            cs.Gibbs(x, pm.TruncatedNormal.dist(0, 1, lower=lower, upper=upper)),
+            cs.Gibbs(z, pm.Normal.dist()),
+        ]
         posterior = run("cs", steps)
     assert_distribution(posterior["x"], stats.truncnorm(lower, upper))
     z = posterior["z"].values.ravel()
     edges = np.r_[-np.inf, np.linspace(-4.2, 4.2, 85), np.inf]
-    assert stats.chisquare(np.histogram(z, edges)[0], z.size * np.diff(stats.norm.cdf(edges))).pvalue > 1e-5
+    assert (
+        stats.chisquare(np.histogram(z, edges)[0], z.size * np.diff(stats.norm.cdf(edges))).pvalue
+        > 1e-5
+    )
 
 
 def test_gibbs_draws_vectors():
     p = np.array([[0.2, 0.0, 0.8], [0.5, 0.3, 0.2]])
     with pm.Model():
         c, m = pm.Categorical("c", p), pm.Multinomial("m", [5, 9], p)
-        posterior = run("cs", [cs.Gibbs(c, pm.Categorical.dist(p)), cs.Gibbs(m, pm.Multinomial.dist([5, 9], p))])
+        posterior = run(
+            "cs", [cs.Gibbs(c, pm.Categorical.dist(p)), cs.Gibbs(m, pm.Multinomial.dist([5, 9], p))]
+        )
     assert_mean(posterior["c"].values[..., None] == np.arange(3), p)
     assert_moments(posterior["m"], [[5], [9]] * p, np.sqrt([[5], [9]] * p * (1 - p)))

@@ -49,7 +49,9 @@ def test_truncated_child():
     with pm.Model():
         pm.TruncatedNormal("y", pm.Normal("m"), 1, lower=0, observed=y)
         draws = run()["m"]
-    assert_exact(draws, m, stats.norm.logpdf(m) + stats.truncnorm.logpdf(y[:, None], -m, np.inf, m).sum(0))
+    assert_exact(
+        draws, m, stats.norm.logpdf(m) + stats.truncnorm.logpdf(y[:, None], -m, np.inf, m).sum(0)
+    )
 
 
 def test_one_parameter_in_two_slots():
@@ -72,7 +74,9 @@ def test_hand_written_step_on_a_transformed_variable(runner):
 
 
 @both_runners
-@pytest.mark.parametrize("make", [cs.Slice, cs.RandomWalk, cs.Multiplicative, lambda g: pm.Metropolis([g])])
+@pytest.mark.parametrize(
+    "make", [cs.Slice, cs.RandomWalk, cs.Multiplicative, lambda g: pm.Metropolis([g])]
+)
 def test_support_set_by_another_variable(make, runner):
     with pm.Model():
         g = pm.Gamma("g", 3, 2)
@@ -93,7 +97,9 @@ def test_independent_proposals_get_their_hastings_factor(runner):
 
 
 @both_runners
-@pytest.mark.parametrize("make", [cs.SiteFlip, lambda z: cs.SiteFlip(z, "random"), lambda _: cs.plan()])
+@pytest.mark.parametrize(
+    "make", [cs.SiteFlip, lambda z: cs.SiteFlip(z, "random"), lambda _: cs.plan()]
+)
 def test_weights_that_underflow(make, runner):
     with pm.Model():
         z = pm.Bernoulli("z", 0.5)
@@ -135,7 +141,9 @@ def test_tiny_concentrations(runner):
 
 @both_runners
 @pytest.mark.parametrize("order", ["systematic", "random"])
-@pytest.mark.parametrize("declare", [lambda: pm.Bernoulli("x", 0.5, shape=2), lambda: cs.Ising("x", 0, shape=(2, 2))])
+@pytest.mark.parametrize(
+    "declare", [lambda: pm.Bernoulli("x", 0.5, shape=2), lambda: cs.Ising("x", 0, shape=(2, 2))]
+)
 def test_flips_that_are_always_accepted(declare, order, runner):
     with pm.Model():
         x = run(runner, cs.SiteFlip(declare(), order))["x"].values.reshape(2, -1)
@@ -149,12 +157,19 @@ def test_flips_that_are_always_accepted(declare, order, runner):
 @pytest.mark.parametrize("imputed", [False, True])
 @pytest.mark.parametrize(
     "make",
-    [cs.Slice, cs.RandomWalk, lambda c: cs.MetropolisHastings(c, pm.DiscreteUniform.dist(c - 2, c + 2)), lambda _: cs.plan()],
+    [
+        cs.Slice,
+        cs.RandomWalk,
+        lambda c: cs.MetropolisHastings(c, pm.DiscreteUniform.dist(c - 2, c + 2)),
+        lambda _: cs.plan(),
+    ],
 )
 def test_proposal_outside_the_support_is_never_an_index(make, imputed, runner):
     prior, m = np.array([0.2, 0.3, 0.5]), np.array([-2.0, 0.0, 2.0])
     with pm.Model() as model:
-        c = pm.Categorical("c", prior, observed=np.ma.masked_equal([-9, 1], -9) if imputed else None)
+        c = pm.Categorical(
+            "c", prior, observed=np.ma.masked_equal([-9, 1], -9) if imputed else None
+        )
         pm.Normal("y", pm.math.constant(m)[c], observed=[1, 0] if imputed else 1)
         (free,) = model.free_RVs
         draws = run(runner, make(free))[free.name].values.reshape(2, -1, 1)
@@ -169,7 +184,9 @@ def test_many_labels(runner):
         draws = run(runner, cs.plan(), 1000)["z"].values
     # The labels are drawn independently, so each count is binomial.
     p = special.expit(3 * y - 4.5)
-    levels = stats.binom(2000, p).cdf(draws.sum((0, 1)) - np.random.default_rng(1).integers(2, size=500))
+    levels = stats.binom(2000, p).cdf(
+        draws.sum((0, 1)) - np.random.default_rng(1).integers(2, size=500)
+    )
     assert stats.kstest(levels, "uniform").pvalue > 1e-5
     assert_moments(draws.sum(-1), p.sum(), np.sqrt(p @ (1 - p)))
 

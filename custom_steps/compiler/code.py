@@ -9,21 +9,21 @@ from __future__ import annotations
 import contextlib
 import inspect
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from custom_steps.compiler.array_functions import in_python
+from custom_steps.compiler.placement import Placement
 from custom_steps.compiler.routines import (
-    STATUS,
     Argument,
     Buffer,
     Callback,
-    Memory,
     Routine,
     Storage,
 )
-from custom_steps.compiler.source import LONGEST_LITERAL, Scope, Source
+from custom_steps.compiler.source import LONGEST_LITERAL, Scope
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import (
     ONE,
@@ -37,6 +37,7 @@ from custom_steps.symbolic.expressions import (
     Read,
     Total,
     Variable,
+    unique,
 )
 from custom_steps.symbolic.operations import IDENTITIES, OPERATIONS
 from custom_steps.symbolic.rewriting import Substitution
@@ -53,7 +54,7 @@ _POWERS = {
 }
 
 
-class Code(Source):
+class Code(Placement):
     """A routine being written."""
 
     def value(self, expr: Expr) -> str:
@@ -69,22 +70,12 @@ class Code(Source):
         self._emit_sums([expr])
         return self._boolean(expr)
 
-    def position(self, position: Const) -> str:
-        """An integer table's value."""
-        offset = int(position.values.flat[0])
-        strides = [int(np.diff(position.values, axis=d).flat[0]) for d in range(len(position.axes))]
-        ramps = (
-            s * axis.index.aligned(position.axes)
-            for s, axis in zip(strides, position.axes, strict=True)
-        )
-        if (position.values == sum(ramps, start=offset)).all():
-            return self._linear(position.axes, strides, offset)
-        table = np.ascontiguousarray(position.values, dtype=np.int32)
-        return f"{self.pointer(table)}[{self.flat_index(position.axes)}]"
-
     def store(self, storage: Storage, index: str, text: str) -> None:
         self.line(f"{self.pointer(storage)}[{index}] = {text}")
         self.changed(storage)
+
+    def accumulate(self, buffer: Buffer, index: str, text: str) -> None:
+        self.line(f"{self.pointer(buffer)}[{index}] += {text}")
 
     def fill(self, storage: Storage, flat: Flat, offset: int | str = 0) -> None:
         """Write a whole array, which must not itself read the storage."""
@@ -104,68 +95,6 @@ class Code(Source):
     def result(self, routine: Routine, element: str = "0") -> str:
         """Source for what a routine returns."""
         return self.invocation("call", routine, element, "0.0")
-
-    def changed(self, storage: Storage) -> None:
-        if isinstance(storage, Variable):
-            self._forget(lambda variables: storage in variables)
-            for scope in self.scopes:
-                scope.writes.add(storage)
-
-    def _forget(self, is_stale: Callable[[frozenset[Variable]], bool]) -> None:
-        for scope in self.scopes:
-            for key in [
-                key for key in scope.known if _variables(key) and is_stale(_variables(key))
-            ]:
-                del scope.known[key]
-
-    # Where things are computed.
-
-    def _depth(self, loops: Sequence[Axis], variables: frozenset[Variable]) -> int:
-        """The outermost scope in which a value with these dependencies is fixed."""
-        for depth, scope in reversed(list(enumerate(self.scopes))):
-            if any(axis in scope.axes for axis in loops) or not scope.writes.isdisjoint(variables):
-                return depth
-        return 0
-
-    @contextlib.contextmanager
-    def _outside(self, depth: int) -> Iterator[None]:
-        scopes = self.scopes
-        self.scopes = scopes[: depth + 1]
-        yield
-        self.scopes = scopes
-
-    def _once(self, key: Any, loops: Sequence[Axis], emit: Callable[[], str]) -> str:
-        depth = self._depth(loops, _variables(key))
-        known = self.scopes[depth].known
-        if key not in known:
-            with self._outside(depth):
-                known[key] = emit()
-        return known[key]
-
-    # Indices.
-
-    def _index(self, axis: Axis) -> str:
-        if (selector := axis.selector) is None:
-            return next(scope.axes[axis] for scope in reversed(self.scopes) if axis in scope.axes)
-
-        def emit() -> str:
-            value = self.value(selector)
-            if selector.bounds.low >= 0 and selector.bounds.high < axis.size:
-                return self.let(f"int32({value})")
-            return self.let(self.invocation("faults.checked_index", STATUS, value, axis.size))
-
-        return self._once(axis, axis.loops, emit)
-
-    def _linear(self, axes: Sequence[Axis], strides: Sequence[int], offset: int = 0) -> str:
-        parts = [
-            self._index(axis) if stride == 1 else f"{self.count(stride)} * {self._index(axis)}"
-            for axis, stride in zip(axes, strides, strict=True)
-        ]
-        return " + ".join([*parts, self.argument(offset)] if offset else parts) or "0"
-
-    def flat_index(self, axes: Sequence[Axis], offset: int = 0) -> str:
-        sizes = [axis.size for axis in axes]
-        return self._linear(axes, [math.prod(sizes[d + 1 :]) for d in range(len(axes))], offset)
 
     # Values.
 
@@ -242,24 +171,27 @@ class Code(Source):
 
     def _emit_sums(self, exprs: Sequence[Expr]) -> None:
         """Emit the outermost sums in some expressions, a loop for each set of rows."""
-        alike: dict[Any, dict[Any, None]] = {}
-        for expr in exprs:
-            for node in expr.walk(lambda node: isinstance(node, Apply)):
-                if isinstance(node, Total) and all(a.selector is None for a in node.axes):
-                    item, rows = node, (node.axis, node.groups, node.group)
-                elif isinstance(node, Read) and isinstance(node.source, Bins):
-                    item, rows = node.source, (node.source.axis,)
-                else:
-                    continue
-                depth = self._depth(node.loops if item is node else (), item.variables)
-                if item not in self.scopes[depth].known:
-                    alike.setdefault((depth, rows), {})[item] = None
-        for (depth, rows), group in alike.items():
-            items = list(group)
+        totals: dict[Hashable, list[Total]] = {}
+        bins: dict[Hashable, list[Bins]] = {}
+        for node in unique(n for expr in exprs for n in expr.walk(lambda n: isinstance(n, Apply))):
+            if isinstance(node, Total) and all(axis.selector is None for axis in node.axes):
+                depth = self._depth(node.loops, node.variables)
+                totals.setdefault((depth, node.axis, node.groups, node.group), []).append(node)
+            elif isinstance(node, Read) and isinstance(source := node.source, Bins):
+                bins.setdefault((self._depth((), source.variables), source.axis), []).append(source)
+        for alike in totals.values():
+            self._together(alike, alike[0].loops, self._emit_totals)
+        for sources in bins.values():
+            self._together(sources, (), self._emit_bins)
+
+    def _together[T: (Total, Bins)](
+        self, sums: list[T], loops: Sequence[Axis], emit: Callable[[Sequence[T]], list[str]]
+    ) -> None:
+        depth = self._depth(loops, sums[0].variables)
+        known = self.scopes[depth].known
+        if len(new := unique(item for item in sums if item not in known)) > 1:
             with self._outside(depth):
-                if len(items) > 1:
-                    names = (self._emit_bins if len(rows) == 1 else self._emit_totals)(items)
-                    self.scopes[depth].known.update(zip(items, names, strict=True))
+                known.update(zip(new, emit(new), strict=True))
 
     def _emit_totals(self, totals: Sequence[Total]) -> list[str]:
         names = [self.let(self._start(total)) for total in totals]
@@ -334,7 +266,7 @@ class Code(Source):
         if (kernel := source.function.kernel) is not None:
             self.line(self.invocation(kernel, result, source.arguments[0].shape[-1], *inputs))
         else:
-            self.line(self.invocation("call", _in_python(source, inputs, result), "0", "0.0"))
+            self.line(self.invocation("call", in_python(source, inputs, result), "0", "0.0"))
         return self.pointer(result)
 
 
@@ -346,29 +278,6 @@ def kernel_routine(kernel: Callable[..., Any], *arguments: Argument | str) -> Ro
         return code.routine(f"float64({call})")
     code.line(call)
     return code.routine()
-
-
-def _in_python(source: Computed, inputs: Sequence[Buffer], result: Buffer) -> Callback:
-    def bind(memory: Memory) -> Callable[[int], None]:
-        arrays = [
-            memory[x].reshape(flat.shape) for x, flat in zip(inputs, source.arguments, strict=True)
-        ]
-        output = memory[result]
-        last: list[bytes] = []
-
-        def compute(_: int) -> None:
-            if (now := [array.tobytes() for array in arrays]) != last:
-                output[:] = np.ravel(source.function.compute(*arrays))
-                last[:] = now
-
-        return compute
-
-    return Callback(bind)
-
-
-def _variables(key: Any) -> frozenset[Variable]:
-    """The variables behind an expression, a source or a selected axis."""
-    return key.selector.variables if isinstance(key, Axis) else key.variables
 
 
 def _is_test(expr: Expr) -> bool:
@@ -388,7 +297,7 @@ def _is_costly(expr: Expr) -> bool:
 
 
 def _grouped(expr: Expr) -> list[Expr]:
-    """A sum's or product's operands, with those that vary alike joined so as to be hoisted together."""
+    """The operands of a sum or product, those that vary alike joined to be hoisted together."""
     groups: dict[frozenset[Axis], list[Expr]] = {}
     for arg in expr.args:
         groups.setdefault(frozenset(arg.axes), []).append(arg)

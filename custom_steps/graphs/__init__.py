@@ -1,1 +1,1 @@
-"""Everything that reads PyMC's and PyTensor's internals. The rest of the package sees expressions."""
+"""What reads PyMC's and PyTensor's graphs. The rest of the package sees expressions."""

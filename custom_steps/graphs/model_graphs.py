@@ -101,9 +101,13 @@ class ModelGraphs:
         return self.model.rvs_to_transforms[self.rvs[name]]
 
     def is_simplex(self, name: str) -> bool:
-        return isinstance(self.transform(name), tr.SimplexTransform) or isinstance(
-            self.rvs[name].owner.op, DirichletRV
-        )
+        return self.is_plain_simplex(name) or isinstance(self.rvs[name].owner.op, DirichletRV)
+
+    def is_plain_simplex(self, name: str) -> bool:
+        return isinstance(self.transform(name), tr.SimplexTransform)
+
+    def is_zero_sum(self, name: str) -> bool:
+        return isinstance(self.transform(name), tr.ZeroSumTransform)
 
     def is_curved(self, name: str) -> bool:
         """Whether only the chart describes the variable's values, as for a simplex."""

@@ -146,7 +146,7 @@ def indexed(tensor: Tensor, index: Sequence[Any]) -> Tensor:
 
 
 def scattered(values: Tensor, index: Sequence[Any], shape: Shape) -> Tensor:
-    """Zeros of some shape, with `values` added at `index`, which may repeat or depend on the state."""
+    """Zeros, with `values` added at `index`, which may repeat or depend on the state."""
     element = Axis(math.prod(shape))
     places = indexed(Tensor.of(np.arange(element.size).reshape(shape)), index)
     if places.size == 0:

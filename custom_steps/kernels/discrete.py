@@ -124,10 +124,11 @@ def heat_bath(rng: Rng, status: Integers, x: Reals, elements: Integers, density:
 
 @kernel
 def propose_exchange(rng: Rng, proposal: Reals, position: Reals) -> None:
-    """Move a few units from one element to another, which keeps their sum."""
+    """Change two elements by a few units each, which keeps their sum or their difference."""
     for k in range(position.size):
         proposal[k] = position[k]
     i, j = random.below(rng, position.size), random.below(rng, position.size)
     amount = math.floor(math.exp(random.exponential(rng)))
-    proposal[i] -= amount
-    proposal[j] += amount
+    amount *= 1 - 2 * random.below(rng, 2)
+    proposal[i] += amount
+    proposal[j] += amount if random.uniform(rng) < 0.3 else -amount

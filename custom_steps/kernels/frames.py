@@ -119,7 +119,9 @@ def array(_: Any, frame: Any, slot: Any, dtype: Any) -> Any:
         view = context.make_array(result)(context, builder)
         data = builder.inttoptr(_word(builder, *args[:2]), view.data.type)
         itemsize = _WORD(dtype.dtype.bitwidth // 8)
-        populate_array(view, data, [_word(builder, *args[:2], 1)], [itemsize], itemsize, None)
+        length = _word(builder, args[0], args[1], 1)
+        populate_array(view, data, [length], [itemsize], itemsize, None
+        )
         return view._getvalue()
 
     return result(frame, types.int64, dtype), generate
@@ -133,7 +135,7 @@ def generator(_: Any, frame: Any, slot: Any) -> Any:
         bits_type = types.NumPyRandomBitGeneratorType("bit_generator")
         bits = cgutils.create_struct_proxy(bits_type)(context, builder)
         for offset, field in enumerate(_GENERATOR_FIELDS):
-            setattr(bits, field, _word(builder, *args, offset))
+            setattr(bits, field, _word(builder, args[0], args[1], offset))
         rng = cgutils.create_struct_proxy(result)(context, builder)
         rng.bit_generator = bits._getvalue()
         return rng._getvalue()

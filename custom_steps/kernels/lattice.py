@@ -1,4 +1,4 @@
-"""Updates of an Ising lattice, stored flat and by rows. `field` is each site's log odds of a one."""
+"""Updates of an Ising lattice, stored by rows. `field` is each site's log odds of a one."""
 
 import math
 
@@ -74,9 +74,9 @@ def checkerboard(
 ) -> None:
     """Draw each site from its conditional, under a uniform field: the edge, then each colour.
 
-    `probabilities` is for a sum of neighbouring spins from -4 to 4, and `limits` has the first bytes
-    of the even ones. One byte decides 255 sites in 256, and the others draw on, so nothing is rounded.
-    `edge` lists each site there with its four neighbours, -1 standing for none.
+    `probabilities` is for a sum of neighbouring spins from -4 to 4, and `limits` has the first
+    bytes of the even ones. One byte decides 255 sites in 256, and the others draw on, so nothing
+    is rounded. `edge` lists each site there with its four neighbours, -1 standing for none.
     """
     random.fill_bits(rng, noise_words)
     noise, ties = noise_words.view(uint8), tie_words.view(uint8)

@@ -115,7 +115,7 @@ def accept_block(
     proposal: Reals,
     accepted: Reals,
 ) -> None:
-    """`proposal_density()` is log q(proposal | the variables), or a null handle if q is symmetric."""
+    """`proposal_density()` is log q(proposal | the variables), or null if q is symmetric."""
     for i in range(proposal.size):
         if math.isnan(proposal[i]):
             faults.report(status, faults.NOT_A_NUMBER)

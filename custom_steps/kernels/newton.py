@@ -86,7 +86,10 @@ def _climb(density: Handle, position: Reals, gradient: Reals, factor: Reals, wor
             best, best_length = height, 2.0**power
         elif best_length:
             break
-    _move(position, origin, factor, step, best_length)
+    if best_length:
+        _move(position, origin, factor, step, best_length)
+    else:
+        loop.copy(position, origin)
     return True
 
 

@@ -36,7 +36,7 @@ def judge(x: Reals, positive: Integers, sums: Reals, verdict: Integers) -> None:
 
 @kernel
 def set_pace(x: Reals, positive: Integers, sums: Reals, pace: Integers, most: int) -> None:
-    """`pace` holds the passes that a sweep should make, judged from sweep 500 on, and the sweeps seen."""
+    """`pace` holds the passes for each sweep, judged from sweep 500 on, and the sweeps seen."""
     pace[1] += 1
     if pace[1] > 500:
         time = _correlation_time(x, positive, sums, pace[1] - 500)

@@ -6,7 +6,7 @@ Parameters that define no distribution give NaN.
 import math
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 from numpy.typing import NDArray
 
 from custom_steps.kernels import special
@@ -89,7 +89,7 @@ def normal(rng: Rng) -> float:
         x = (np.int64(word) >> 11) * 2.0**-52 * _EDGES[layer]
         if abs(x) < _EDGES[layer + uint64(1)]:
             return x
-        x = _outside_the_core(rng, np.int64(layer), x)
+        x = _outside_the_core(rng, int64(layer), x)
         if not math.isnan(x):
             return x
 
@@ -175,7 +175,7 @@ def beta(rng: Rng, a: float, b: float) -> float:
 
 @inlined
 def choice(rng: Rng, weights: Reals, start: int, count: int) -> int:
-    """Which of `count` weights from `start` on is drawn, or -1 if they have no positive, finite sum."""
+    """Draw among `count` weights from `start` on. -1 if they have no positive, finite sum."""
     total = 0.0
     for k in range(count):
         total += weights[uint64(start + k)]

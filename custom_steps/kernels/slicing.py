@@ -1,11 +1,13 @@
 """Slice sampling (Neal, 2003) of one element, on a scale that opens up its bounds.
 
-An integer k stands for the interval from k to k + 1. `prepare` and `density` are as in `metropolis`.
+An integer k stands for the interval from k to k + 1. `prepare` and `density` are as in
+`metropolis`.
 """
 
 import math
 
 import numpy as np
+from numba import boolean, int64
 
 from custom_steps.kernels import faults, random
 from custom_steps.kernels.frames import Handle, Integers, Reals, call
@@ -104,7 +106,7 @@ def update_one(
 ) -> None:
     """Update one real element, with no tuning."""
     update_site(
-        rng, status, prepare, density, x, i, lower[i], upper[i], np.int64(0), 2.0, np.bool_(True)
+        rng, status, prepare, density, x, i, lower[i], upper[i], int64(0), 2.0, boolean(True)
     )
 
 

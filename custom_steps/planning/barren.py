@@ -15,9 +15,9 @@ def barren_variables(structure: Structure, names: Collection[str]) -> dict[str, 
     graphs = structure.graphs
     barren: list[str] = []
     for name in reversed(structure.variables):
-        if name in names and name not in structure.narrowed and _is_leaf(structure, name, barren):
-            if graphs.is_generative(name) and _can_be_drawn(structure, name):
-                barren.insert(0, name)
+        is_free = name in names and name not in structure.narrowed
+        if is_free and _is_leaf(structure, name, barren) and _can_be_drawn(structure, name):
+            barren.insert(0, name)
     ancestors: dict[str, set[str]] = {}
     for name in barren:
         parents = graphs.parents(graphs.prior(name))
@@ -42,7 +42,9 @@ def _is_leaf(structure: Structure, name: str, barren: Collection[str]) -> bool:
 
 
 def _can_be_drawn(structure: Structure, name: str) -> bool:
-    graphs, state = structure.graphs, structure.probes()[0]
+    if not (graphs := structure.graphs).is_generative(name):
+        return False
+    state = structure.probes()[0]
     values = {x: np.asarray(state[other], x.dtype) for other, x in graphs.values.items()}
     try:
         interpreter.evaluate([graphs.prior(name)], values)

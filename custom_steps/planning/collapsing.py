@@ -52,7 +52,7 @@ def _scales_of_a_block(draft: Draft, block: list[Variable]) -> None:
     if not system_of(draft.structure, block)[1]:
         rescaled = [step.names for step in draft.steps if step.kind == "Rescale"]
         names = {scale for effect, scale in rescaled if draft.structure.variables[effect] in block}
-        curved = draft.structure.graphs.is_curved
+        curved = draft.structure.is_curved
         _add(
             draft,
             CollapsedGaussian,

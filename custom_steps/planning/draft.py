@@ -30,10 +30,10 @@ class Draft:
     ) -> None:
         """`barren` gives each variable that no data inform, with its ancestors."""
         self.whole, self._barren = structure, barren
-        self.structure = structure.without(list(barren))
-        self.variables = [
-            v for name, v in structure.variables.items() if name in names and name not in barren
-        ]
+        names = [name for name in structure.variables if name in names and name not in barren]
+        self._zero_sum = [name for name in names if structure.graphs.is_zero_sum(name)]
+        self.structure = structure.without(list(barren)).in_coordinates(self._zero_sum)
+        self.variables = [self.structure.variables[name] for name in names]
         self.open = list(self.variables)
         self.reasons: dict[Variable, str] = {}  # Why the rule that came closest declined.
         self.blocks: list[list[Variable]] = []  # The variables that are drawn together.
@@ -53,9 +53,9 @@ class Draft:
         step = kind(rvs if len(rvs) > 1 else rvs[0], model=graphs.model, **settings)
         step.conditional, step.note = conditional or step.conditional, note or step.note
         step.is_automatic = True
-        if stage is not Stage.PREDICTIONS:
+        if not step.reads_graphs:
+            step.ignored, step.straightened = list(self._barren), self._zero_sum
             step.redrawn = [name for name, above in self._barren.items() if above & set(step.names)]
-            step.ignored = list(self._barren)
         if stage is not Stage.RIDGES:
             self.blocks.append(list(variables))
         self.open = [variable for variable in self.open if variable not in variables]

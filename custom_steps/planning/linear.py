@@ -30,9 +30,9 @@ _MOST_INDICATOR_OPERATIONS = 3e8
 def _largest_sets(
     draft: Draft, require: Callable[[list[Variable]], object]
 ) -> list[list[Variable]]:
-    """Greedy groups of open variables that pass `require` together. A product of two splits them."""
+    """Greedy groups of open variables that pass `require` together. A product splits them."""
     sets: list[list[Variable]] = []
-    curved = draft.structure.graphs.is_curved
+    curved = draft.structure.is_curved
     for variable in (v for v in draft.open if is_unbounded(v) and not curved(v.name)):
         for members in (*sets, []):
             with contextlib.suppress(Declined):

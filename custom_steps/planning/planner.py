@@ -88,7 +88,7 @@ def _plan_wishart(draft: Draft, variable: Variable, gibbs: partial[Gibbs]) -> No
 def _plan_the_rest(draft: Draft) -> None:
     structure = draft.structure
     for variable in list(draft.open):
-        many = variable.size > 3 and not structure.graphs.is_curved(variable.name)
+        many = variable.size > 3 and not structure.is_curved(variable.name)
         if many and structure.site(variable).independent:
             draft.add(Stage.PARAMETERS, Slice, [variable], note=draft.reason([variable]))
     for group in linked_groups(draft.open, structure.factors):
@@ -107,7 +107,7 @@ def _plan_ridges(draft: Draft) -> None:
     """Interweave, for each effect that is updated apart from its scale or from its coefficients."""
     structure = draft.structure
     movable = [
-        v for v in draft.variables if not v.discrete and not structure.graphs.is_curved(v.name)
+        v for v in draft.variables if not v.discrete and not structure.is_curved(v.name)
     ]
     for effect in (v for v in movable if v.size > 1 and (v.upper >= LARGEST).all()):
         apart = _updated_apart(draft, effect, movable)

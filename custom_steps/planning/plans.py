@@ -74,7 +74,9 @@ def plan(model: pm.Model | None = None, step: Any = None) -> Plan:
 def flattened(steps: list[Any], model: pm.Model) -> Iterator[Step]:
     for step in steps:
         if isinstance(step, CompoundStep | list | tuple):
-            yield from flattened(getattr(step, "methods", step), model)
+            yield from flattened(
+                step.methods if isinstance(step, CompoundStep) else list(step), model
+            )
         elif isinstance(step, Step):
             if step.model is not model:
                 raise ValueError(f"{step!r} was built for another model")

@@ -15,7 +15,7 @@ from pytensor.tensor import TensorVariable
 from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import Buffer, Memory, Routine
 from custom_steps.steps.drawing import draw_from_priors
-from custom_steps.steps.points import PointAdapter
+from custom_steps.steps.points import PointAdapter, decode, encode
 from custom_steps.structure.model import Structure, structure_of
 from custom_steps.symbolic.expressions import Variable
 
@@ -37,6 +37,8 @@ class Step(BlockedStep):
     # them that descend from its own, which it must then draw anew.
     ignored: Sequence[str] = ()
     redrawn: Sequence[str] = ()
+    straightened: Sequence[str] = ()  # Zero-sum variables, which it sees in free coordinates.
+    reads_graphs = False  # Whether it works from PyMC's graphs, and so from the whole model.
 
     def __new__(cls, *_: Any, **__: Any) -> Self:
         # PyMC's version would split a step of several variables into a CompoundStep.
@@ -76,13 +78,19 @@ class Step(BlockedStep):
         """The transition, and the buffer in which it reports its statistics."""
         if self._written is None or self._written[0] is not structure:
             code, report = Code(), Buffer(len(self.statistics))
-            self.write(code, structure.without(self.ignored), report)
+            encode(code, structure, self.straightened)
+            self.write(code, structure.without(self.ignored).in_coordinates(self.straightened), report)
+            decode(code, structure, set(self.straightened) & set(self.names))
             draw_from_priors(code, structure, self.redrawn)
             self._written = structure, code.routine(), report
         return self._written[1:]
 
     def variables(self, structure: Structure) -> list[Variable]:
         return [structure.variables[name] for name in self.names]
+
+    def rows_evaluated(self, structure: Structure) -> int:
+        """A rough cost of one transition."""
+        return sum(factor.rows.size for factor in structure.blanket(*self.variables(structure)))
 
     @property
     def kind(self) -> str:

@@ -48,6 +48,10 @@ class Collapsing(Step):
         super().__init__(variables, model)
         self.partners, self.on_probation = partners, on_probation
 
+    def rows_evaluated(self, structure: Structure) -> int:
+        elements = sum(variable.size for variable in self.variables(structure)[: -self.partners])
+        return 5 * elements * super().rows_evaluated(structure)
+
     @abstractmethod
     def write_move(
         self, code: Code, structure: Structure, own: list[Variable], partners: list[Variable]
@@ -89,7 +93,7 @@ class Collapsed(Collapsing):
 
 
 def integrated_out(structure: Structure, partner: Variable) -> list[Factor]:
-    """The factors without a conjugate variable: at any value of it, the joint over the conditional."""
+    """The factors without a conjugate variable: the joint over the conditional, at any value."""
     conditional, site = checked_conditional(structure, partner), structure.site(partner)
     if conditional.truncated or not conditional.is_exact or partner.simplex or not site.independent:
         raise Declined(f"{partner.name} has no closed-form integral")

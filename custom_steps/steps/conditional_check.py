@@ -101,7 +101,7 @@ def _far_values(
 ) -> Iterator[Array]:
     """Values that the conditional seldom gives, or never if its support is too narrow."""
     yield from (probe[variable.name] for probe in structure.probes())
-    if structure.graphs.is_curved(variable.name) or variable.simplex:
+    if structure.is_curved(variable.name) or variable.simplex:
         return
     lower, upper = (ends.reshape(variable.shape) for ends in (variable.lower, variable.upper))
     spread = np.maximum(np.ptp(draws, axis=0), variable.discrete)

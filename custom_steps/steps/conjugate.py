@@ -39,8 +39,10 @@ class Forward(Step):
 
     conditional = "prior"
     note = "no observed descendant"
+    reads_graphs = True
 
     def write(self, code: Code, structure: Structure, report: Buffer) -> None:
+        structure.without(self.names)  # Raises if new data have come to inform them.
         drawing.draw_from_priors(code, structure, self.names)
 
 
@@ -48,7 +50,7 @@ def checked_conditional(structure: Structure, variable: Variable) -> Conditional
     """The variable's conditional, if it is conjugate, once it has been held against the model."""
 
     def derive() -> Conditional:
-        if structure.graphs.is_curved(variable.name) and not variable.simplex:
+        if structure.is_curved(variable.name) and not structure.graphs.is_plain_simplex(variable.name):
             raise Declined("its transform ties its elements together")
         conditional = conjugate(structure.site(variable))
         _check(structure, structure.site(variable), conditional)

@@ -19,7 +19,7 @@ from custom_steps.symbolic.rewriting import Substitution, gather
 
 
 class Enumerate(Step):
-    """Draw each element of a discrete variable from its full conditional, by weighing every value."""
+    """Draw each discrete element from its full conditional, by weighing every value."""
 
     conditional = "Categorical"
 

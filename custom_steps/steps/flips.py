@@ -149,9 +149,8 @@ def _write_random_flips(
         choice = code.let(code.invocation(random.below, RNG, size + 1))
         for variable, (prepare, density) in zip(variables, routines, strict=True):
             with code.block(f"if 0 <= {choice} < {code.count(variable.size)}"):
-                code.line(
-                    f"{accepted} += {code.invocation(discrete.flip, RNG, variable, choice, prepare, density)}"
-                )
+                flip = code.invocation(discrete.flip, RNG, variable, choice, prepare, density)
+                code.line(f"{accepted} += {flip}")
             code.line(f"{choice} -= {code.count(variable.size)}")
     # Scaled by the expected number of proposals, which keeps the average rate unbiased.
     code.store(report, "0", f"{accepted} * {code.argument((size + 1) / size**2)}")

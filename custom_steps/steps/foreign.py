@@ -47,6 +47,8 @@ class Loan:
 class ForeignStep(Step):
     """Wraps one of PyMC's steps. Each chain gets its own copy."""
 
+    reads_graphs = True
+
     def __init__(self, method: BlockedStep, model: pm.Model) -> None:
         if isinstance(method, PopulationArrayStepShared):
             raise ValueError(f"{type(method).__name__} moves all chains together: use pm.sample")

@@ -110,7 +110,7 @@ class Solver:
         return code.routine(seldom=True)
 
     def integrate(self, code: Code) -> str:
-        """Set the variables to their mean, and give what turns the density there into its integral."""
+        """Set the variables to their mean. Add the result to the density to get its integral."""
         code.run(self._assemble)
         with code.block(f"if not {code.result(self._factorise)}"):
             code.line("return -math.inf")

@@ -41,6 +41,8 @@ class Gibbs(Step):
         cs.Gibbs(mu, pm.Normal.dist(phi * x.sum() / precision, tau=precision))
     """
 
+    reads_graphs = True
+
     def __init__(
         self, var: TensorVariable, dist: TensorVariable, *, model: pm.Model | None = None
     ) -> None:

@@ -84,13 +84,13 @@ class MetropolisHastings(Step):
 
 
 def _require_on_surface(structure: Structure, variable: Variable, proposal: Distribution) -> None:
-    """A simplex and its like have fewer degrees of freedom than elements, and so must the proposal."""
+    """A simplex has fewer degrees of freedom than elements, and so must its proposal."""
     name, state = variable.name, structure.probes()[0]
     draw = proposal.draw(state, np.random.default_rng(0))
     if variable.simplex:
         on_surface = np.allclose(draw.sum(-1), 1)
     else:
-        on_surface = not structure.graphs.is_curved(name) or np.allclose(
+        on_surface = not structure.is_curved(name) or np.allclose(
             structure.round_trip(name, state | {name: draw}), draw
         )
     if not on_surface:
@@ -114,7 +114,7 @@ def _write_by_element(
     if (
         forward.shape != variable.shape
         or variable.simplex
-        or structure.graphs.is_curved(variable.name)
+        or structure.is_curved(variable.name)
     ):
         return False
     if not all(_reads_own_element(forward, source) for source in (variable, new)):

@@ -101,9 +101,7 @@ def _write_tables(code: Code, net: Network) -> Buffer:
     for table in net.own:
         start = Const(net.own_starts[table.nodes[:, 0]], [table.rows])
         with code.loop(table.rows), code.loop(table.axes[0]) as k:
-            code.line(
-                f"{code.pointer(logs)}[{code.position(start)} + {k}] += {code.value(table.value)}"
-            )
+            code.accumulate(logs, f"{code.position(start)} + {k}", code.value(table.value))
     for table, offset in net.joint.items():
         with code.loops(table.loops):
             code.store(logs, code.flat_index(table.loops, offset), code.value(table.value))

@@ -47,7 +47,7 @@ class Newton(Step):
 
 
 def _density_and_gradient(code: Code, block: Block, gradient: Buffer) -> Routine:
-    """One pass over the rows for the links and their slopes, then one for each product with data."""
+    """One pass over the rows for the links' slopes, then one for each product with data."""
     links, factors = links_of(block.variables, block.factors)
     routine = block.start_density()
     density = routine.let(routine.value(Density.of(factors).value))
@@ -68,14 +68,12 @@ def _density_and_gradient(code: Code, block: Block, gradient: Buffer) -> Routine
         routine.store(gradient, index, "0.0")
     offsets = dict(zip(block.variables, block.offsets, strict=False))
     for rows, part in shares:
-        loops, slope = [rows, *part.inner], part.slope
+        loops, share = [rows, *part.inner], part.slope
         if rows not in part.read.loops and all(axis.size <= LONGEST_LITERAL for axis in part.inner):
-            loops, slope = list(part.inner), total("add", rows, slope)
+            loops, share = list(part.inner), total("add", rows, share)
         with routine.loops(loops):
-            at = alg.combine(np.add, part.read.position, Const(offsets[part.read.source]))
-            routine.line(
-                f"{routine.pointer(gradient)}[{routine.position(at)}] += {routine.value(slope)}"
-            )
+            at = alg.combine(np.add, part.read.position, Const(offsets[part.read.variable]))
+            routine.accumulate(gradient, routine.position(at), routine.value(share))
     return routine.routine(density)
 
 

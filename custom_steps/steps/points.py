@@ -17,7 +17,7 @@ from custom_steps.symbolic.expressions import Array, Variable
 
 def transformed(structure: Structure, names: Collection[str]) -> list[str]:
     """Those of the named variables that have a transform, parents first."""
-    return [n for n in structure.variables if n in names and structure.graphs.transform(n)]
+    return [n for n in structure.variables if n in names and structure.has_chart(n)]
 
 
 def encode(code: Code, structure: Structure, names: Collection[str]) -> None:
@@ -39,14 +39,14 @@ def decode(code: Code, structure: Structure, names: Collection[str]) -> None:
 
 def point_storage(structure: Structure, name: str) -> Variable:
     """Where the value that PyMC's points hold for a variable is kept."""
-    has_transform = structure.graphs.transform(name) is not None
+    has_transform = structure.has_chart(name)
     return structure.chart(name).coordinates if has_transform else structure.variables[name]
 
 
 def point_views(structure: Structure, names: Iterable[str], memory: Memory) -> dict[str, Array]:
     """The memory of some variables, under the keys and in the shapes of PyMC's points."""
     storages = (point_storage(structure, name) for name in names)
-    return {storage.name: memory[storage].reshape(storage.shape) for storage in storages}
+    return {structure.graphs.point_name(storage.name): memory[storage].reshape(storage.shape) for storage in storages}
 
 
 def with_dependents(structure: Structure, names: Collection[str]) -> list[str]:
@@ -109,7 +109,7 @@ def _on_coordinates(
 ) -> Routine:
     code = Code()
     decode(code, structure, read)
-    # Coordinates are rewritten only where they change, so that a rejection leaves no rounding error.
+    # Coordinates are rewritten only where they change, so a rejection leaves no rounding error.
     charts = [structure.chart(name) for name in transformed(structure, written)]
     kept, before = ([Buffer(chart.coordinates.size) for chart in charts] for _ in range(2))
     for chart, original, reference in zip(charts, kept, before, strict=True):

@@ -84,7 +84,7 @@ def _explore(block: targets.Block, density: Routine) -> Routine:
         count = f"int(2 / {acceptance}) if {leaps} else {code.argument(n)}"
         code.call(covariance.leap, RNG, STATUS, density, *arrays, count)
     # Slices go on at a low rate, since they reach what the proposals miss.
-    rate = f"(0.25 if {TUNING} else {code.argument(0.25 / n)})"
+    rate = f"(0.1 if {TUNING} else {code.argument(0.25 / n)})"
     with code.block(f"if not {leaps} or {code.invocation(random.uniform, RNG)} < {rate}"):
         distance = Variable("distance", [n])
         slice_along(code, distance, prepare.routine(), along.routine(along.result(density)))

@@ -34,8 +34,8 @@ def free_coordinates(
     A simplex and its like are replaced by PyMC's coordinates for them. With `unbounded`, so is
     every variable that has a transform.
     """
-    graphs, names = structure.graphs, [variable.name for variable in variables]
-    charted = [n for n in points.transformed(structure, names) if unbounded or graphs.is_curved(n)]
+    names = [variable.name for variable in variables]
+    charted = [n for n in points.transformed(structure, names) if unbounded or structure.is_curved(n)]
     for variable in variables:
         if variable.simplex and variable.name not in charted:
             raise ValueError(
@@ -82,7 +82,7 @@ def site_routines(
 
 
 def staged(code: Code, density: Density, moving: Collection[Variable]) -> Density:
-    """Compute now, for every row or element, the largest parts of a density that `moving` is not in.
+    """Compute now, for every row, the largest parts of a density that are free of `moving`.
 
     The density that is returned reads the results.
     """

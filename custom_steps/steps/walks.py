@@ -222,11 +222,12 @@ class Multiplicative(Step):
         if (
             x.discrete
             or x.simplex
-            or structure.graphs.is_curved(x.name)
+            or structure.is_curved(x.name)
             or ((x.lower < 0) & (x.upper > 0)).any()
         ):
             raise ValueError(
-                f"{self!r} cannot reach every value: {x.name} must be real, of one sign and no simplex"
+                f"{self!r} cannot reach every value: {x.name} must be real, of one sign and "
+                "no simplex"
             )
         walk = _SiteWalk(
             x, None if self.a is None else np.log(_per_element(x, "a", self.a, above=1))

@@ -63,7 +63,7 @@ def _merge_rows(factor: Factor) -> Factor | None:
 
 
 def _alike_rows(exprs: Iterable[Expr], rows: Axis) -> tuple[Array, Array]:
-    """Group the rows on which the expressions are the same: each row's group, each group's first."""
+    """Group rows on which the expressions are the same: each row's group, each group's first."""
     group = np.zeros(rows.size, dtype=np.int64)
     nodes = (node for expr in exprs for node in expr.walk(lambda node: rows in node.loops))
     for table in {node for node in nodes if isinstance(node, Const) and rows in node.axes}:

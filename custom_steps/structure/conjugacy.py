@@ -9,6 +9,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 from custom_steps.kernels import draws
 from custom_steps.structure.factors import Declined
@@ -23,12 +24,12 @@ from custom_steps.symbolic.rewriting import Substitution
 @dataclass(frozen=True)
 class Conditional:
     family: str
-    draw: Callable[..., object]  # A kernel that takes the parameters.
+    draw: Callable[..., Any]  # A kernel that takes the parameters.
     parameters: tuple[Expr, ...]
     log_density: Callable[[Expr], Expr]  # Normalised as if it were not truncated.
     truncated: bool = False
     draws_within_bounds: bool = False
-    # The log probability of keeping a draw of `Site.value`, for a density with a bounded factor more.
+    # The log probability of keeping a draw, where the density has a further, bounded factor.
     log_keep: Expr = ZERO
 
     @property
@@ -119,7 +120,7 @@ def _beta(site: Site) -> Conditional | None:
 
 
 def _gamma(site: Site) -> Conditional | None:
-    """Some power of the variable is Gamma: a rate or precision, a variance, a standard deviation."""
+    """Some power of the variable is Gamma, as for a rate, a variance or a standard deviation."""
     x = site.value
     exponent = next((p for base, p in map(alg.split_power, site.statistics) if base == x), None)
     if (

@@ -19,6 +19,7 @@ from custom_steps.symbolic.expressions import (
     Flat,
     Total,
     Variable,
+    unique,
 )
 from custom_steps.symbolic.printing import describe
 from custom_steps.symbolic.rewriting import Substitution, gather, total
@@ -82,7 +83,9 @@ def split(origin: str, logp: Flat) -> list[Factor]:
     """The factors of a log density. Terms that no variable can change are left out."""
     if logp.axis.size == 0:
         return []
-    return list(dict.fromkeys(_Splitter(origin).density(logp.axis, logp.value, _MOST_PARTITIONS)))
+    factors = list(_Splitter(origin).density(logp.axis, logp.value, _MOST_PARTITIONS))
+    constraints = unique(factor for factor in factors if factor.is_constraint)
+    return [*constraints, *(factor for factor in factors if not factor.is_constraint)]
 
 
 def require(origin: str, condition: Flat) -> list[Factor]:
@@ -152,8 +155,8 @@ class _Splitter:
         elif isinstance(condition, Total) and condition.fold == "and" and not condition.groups:
             yield from self.constraint(*self._flatten(rows, condition.axis, condition.body))
         elif (mask := _row_mask(condition, rows)) is not None:
-            for part in _partition(Factor(self._origin, rows, condition), mask):
-                yield from self.constraint(part.rows, part.value)
+            for side in _partition(Factor(self._origin, rows, condition), mask):
+                yield from self.constraint(side.rows, side.value)
         elif condition != ONE:
             yield Factor(self._origin, rows, condition, is_constraint=True)
 

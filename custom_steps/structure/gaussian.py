@@ -28,11 +28,8 @@ _MOST_OPERATIONS = 30_000_000
 
 
 def is_unbounded(variable: Variable) -> bool:
-    return (
-        not variable.discrete
-        and (variable.lower <= -LARGEST).all()
-        and (variable.upper >= LARGEST).all()
-    )
+    everywhere = (variable.lower <= -LARGEST) & (variable.upper >= LARGEST)
+    return not variable.discrete and bool(everywhere.all())
 
 
 def require_quadratic(variables: Sequence[Variable], factors: Sequence[Factor]) -> None:
@@ -100,7 +97,7 @@ class GaussianSystem:
                 yield from self._scattered(alg.negate(second.slope), [*axes, *second.inner], reads)
 
     def _gram(self, factor: Factor) -> list[_Entries] | None:
-        """The precision from a square whose rows share their weight, by products of design matrices."""
+        """The precision from a square whose rows share a weight, as products of designs."""
         data, state = alg.split_coefficient(factor.value)
         moving = [
             part for part in alg.factors(state) if not part.variables.isdisjoint(self.variables)
@@ -135,7 +132,7 @@ class GaussianSystem:
         chosen = alg.mul(*(alg.equal(axis.index, new.index) for axis, new in plain.items()))
         positions = [
             alg.combine(
-                lambda at, read=read: at + self._offsets[read.source],
+                lambda at, read=read: at + self._offsets[read.variable],
                 substitute.table(read.position),
             )
             for read in reads
@@ -158,7 +155,7 @@ class GaussianSystem:
             )
 
     def _place(self, weight: Expr, axes: Sequence[Axis]) -> Array:
-        """Where in the vector of weights this one is, at each combination of `axes`, which it leads."""
+        """This weight's index at each combination of `axes`, which start with its own."""
         count = math.prod(axis.size for axis in weight.loops)
         if weight not in self.weights:
             self.weights[weight] = self.weight_count

@@ -12,26 +12,24 @@ import pymc as pm
 from pytensor.tensor import TensorVariable
 
 from custom_steps.graphs import model_graphs
-from custom_steps.graphs.interpreter import Compiled, evaluate
 from custom_steps.graphs.lowering import Lowering
 from custom_steps.graphs.model_graphs import ModelGraphs
 from custom_steps.graphs.tensors import Tensor
 from custom_steps.structure import factors as fac
 from custom_steps.structure.condensing import condensed
-from custom_steps.structure.factors import Density, Factor
+from custom_steps.structure.factors import Factor
 from custom_steps.structure.pinning import pinned
 from custom_steps.structure.sites import Site
 from custom_steps.structure.starts import (
     State,
     candidate,
     confined,
-    density_at,
-    drawn_in,
     find_start,
 )
 from custom_steps.structure.supports import tightened, within_bounds
+from custom_steps.structure.verification import agrees_with_pymc
 from custom_steps.symbolic import rewriting
-from custom_steps.symbolic.expressions import Array, Const, Flat, Variable
+from custom_steps.symbolic.expressions import Array, Flat, Variable
 from custom_steps.symbolic.operations import LARGEST, LARGEST_INTEGER
 from custom_steps.symbolic.rewriting import Substitution, at_state
 
@@ -50,6 +48,7 @@ class Structure:
 
     def __init__(self, graphs: ModelGraphs) -> None:
         self.graphs = graphs
+        self._straightened: Sequence[str] = ()
         self._charts: dict[str, Chart] = {}
         self._remembered: dict[Hashable, Any] = {}
         rng = np.random.default_rng(0)
@@ -59,13 +58,13 @@ class Structure:
             # Knowing a variable's support is what lets the algebra simplify its children.
             prior = self._term(self.lowering(), name)
             self.variables[name], _ = tightened(variable, prior)
-        states = [confined(self.variables, x, rng) for x in (self._example, candidate(graphs, rng))]
-        self._example = states[0]
+        self._example = confined(self.variables, self._example, rng)
         self.lower = self.lowering()
-        self.factors = [f for name in graphs.terms for f in self._verified_term(name, states)]
+        self.factors = [factor for name in graphs.terms for factor in self._term(self.lower, name)]
         self.narrowed: set[str] = set()  # The variables that more than their own prior confines.
         self._absorb_bounds()
         self.factors = [f for f in condensed(self.factors) if f.is_constraint or f.value.variables]
+        self._distrust_mismatches()
 
     def remember[T](self, key: Hashable, compute: Callable[[], T]) -> T:
         """Work out once what depends only on this structure."""
@@ -105,6 +104,9 @@ class Structure:
         def pruned() -> Structure:
             other = copy.copy(self)
             gone = {self.variables[name] for name in names}
+            informed = [f.origin for f in fac.involving(self.factors, gone) if f.origin not in names]
+            if informed := informed or sorted(self.narrowed.intersection(names)):
+                raise fac.Declined(f"{informed[0]} has changed since this plan was made: make a new one")
             other.factors = [f for f in self.factors if f.value.variables.isdisjoint(gone)]
             other.factors = [f for f in other.factors if f.is_constraint or f.origin not in names]
             other._remembered = {key: x for key, x in self._remembered.items() if key == "probes"}
@@ -112,11 +114,35 @@ class Structure:
 
         return self.remember(("without", *names), pruned) if names else self
 
+    def in_coordinates(self, names: Sequence[str]) -> Structure:
+        """The structure with some zero-sum variables replaced by their free coordinates."""
+
+        def straightened() -> Structure:
+            other, own = copy.copy(self), {self.variables[name] for name in names}
+            # The coordinates cannot break the check that the sum is zero.
+            checks = [f for f in self.factors if f.is_constraint and f.origin in names and f.value.variables <= own]
+            other.factors = self.charted(names, [f for f in self.factors if f not in checks])
+            other.variables = self.variables | {name: self.chart(name).coordinates for name in names}
+            probes = [
+                state | {name: self.evaluate(self.chart(name).forward.flat, state) for name in names}
+                for state in self.probes()
+            ]
+            other._straightened, other._remembered = names, {"probes": probes}
+            return other
+
+        return self.remember(("in coordinates", *names), straightened) if names else self
+
+    def has_chart(self, name: str) -> bool:
+        return self.graphs.transform(name) is not None and name not in self._straightened
+
+    def is_curved(self, name: str) -> bool:
+        return self.has_chart(name) and self.graphs.is_curved(name)
+
     def chart(self, name: str) -> Chart:
         def lowered() -> Chart:
             graphs = self.graphs.chart(name)
             forward = self.lower(graphs.forward)
-            coordinates = Variable(self.graphs.point_name(name), forward.shape)
+            coordinates = Variable(name, forward.shape)
             return Chart(coordinates, forward, self._in_chart(name, coordinates)(graphs.backward))
 
         if name not in self._charts:
@@ -134,7 +160,7 @@ class Structure:
         return state
 
     def round_trip(self, name: str, state: State) -> Array:
-        """A variable's value after a transform and its inverse: the same, if it is one they allow."""
+        """A value after its transform and the inverse: unchanged, if it is one they allow."""
         return self._decoded(name, self.evaluate(self.chart(name).forward.flat, state), state)
 
     def evaluate(
@@ -185,31 +211,20 @@ class Structure:
         limits = self.graphs.limits.get(name, [])
         return [factor for limit in limits for factor in fac.require(name, lowering(limit).flat)]
 
-    def _verified_term(self, name: str, states: list[State]) -> list[Factor]:
-        """A term's factors if its scalar form agrees with PyMC, and PyMC's own code otherwise."""
-        factors, graph = self._term(self.lower, name), self.graphs.terms[name].sum()
+    def _whole_term(self, name: str) -> list[Factor]:
+        whole = self.lower.whole(self.graphs.terms[name].sum(), shape=())
+        return self._limits(self.lower, name) + fac.split(name, whole.flat)
+
+    def _distrust_mismatches(self) -> None:
+        """Leave to PyMC's own code any term whose factors do not change as the term does."""
         try:
-            ours = self.lower.strictly(graph).flat.value
-        except NotImplementedError:
-            return factors
-        inputs = list(self.graphs.values.values())
-        stabilised = Compiled(inputs, [graph], in_python=True)
-
-        def agrees(state: State) -> bool:
-            arguments = [np.asarray(state[x.name], x.dtype) for x in inputs]
-            try:
-                value = density_at(Density(Const(1), ours), self.variables, state)
-                (plain,) = evaluate([graph], dict(zip(inputs, arguments, strict=True)))
-            except IndexError:
-                return True
-            return _agree(value, plain) or _agree(value, *stabilised(*arguments))
-
-        # PyMC's own arithmetic can overflow at a dispersed state.
-        if all(agrees(state) or agrees(drawn_in(self, state, self.variables)) for state in states):
-            return factors
-        return self._limits(self.lower, name) + fac.split(
-            name, self.lower.whole(graph, shape=()).flat
-        )
+            states = self.probes()
+        except (ValueError, IndexError):  # The user may yet give a start, or be told what is wrong.
+            return
+        if wrong := [name for name in self.graphs.terms if not agrees_with_pymc(self, name, states)]:
+            self.factors = [factor for factor in self.factors if factor.origin not in wrong]
+            self.factors += [factor for name in wrong for factor in self._whole_term(name)]
+            self._remembered.clear()
 
     def _absorb_bounds(self) -> None:
         """Move constraints such as N >= k into the variables' bounds."""
@@ -226,7 +241,9 @@ class Structure:
             for name, v in self.variables.items()
             if v.discrete and name not in self.graphs.lattices
         ]
-        self._replace(pinned(discrete, self.factors))
+        narrower = pinned(discrete, self.factors)
+        self.narrowed.update(variable.name for variable in narrower)
+        self._replace(narrower)
 
     def _replace(self, narrower: dict[Variable, Variable]) -> None:
         if narrower:
@@ -237,11 +254,6 @@ class Structure:
             rewritten = (replace(factor, value=substitute(factor.value)) for factor in self.factors)
             self.factors = [part for factor in rewritten for part in fac.resplit(factor)]
             self.lower = self.lowering()
-
-
-def _agree(ours: float, theirs: Any) -> bool:
-    neither_finite = not np.isfinite(ours) and not np.isfinite(theirs)
-    return bool(neither_finite or np.isclose(ours, theirs, rtol=1e-6, atol=1e-4))
 
 
 class _Memo:

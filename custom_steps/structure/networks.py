@@ -37,7 +37,7 @@ _LONGEST_UNROLLED = 16
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """The log density `value` on each row, for each combination of the values of that row's nodes."""
+    """A log density on each row, for each combination of the values of that row's nodes."""
 
     rows: Axis
     nodes: Array  # Rows x axes.
@@ -56,7 +56,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Nodes:
-    """A variable's free `elements`, which are the nodes from `first` on, and the values they take."""
+    """A variable's free `elements`, which are the nodes from `first` on, and their values."""
 
     elements: Array
     first: int
@@ -132,7 +132,7 @@ class Network:
 
     def _node_of(self, read: Read, rows: Axis) -> Array:
         """Each row's node, or -1 where the element is fixed."""
-        nodes, ids = self.nodes[read.source], np.full(read.source.size, -1)
+        nodes, ids = self.nodes[read.variable], np.full(read.source.size, -1)
         ids[nodes.elements] = nodes.first + np.arange(nodes.elements.size)
         return ids[read.position.positions(rows)]
 
@@ -152,9 +152,9 @@ class Network:
         nodes, axes = [], []
         for read in self._plain_reads(factor):
             if (ids := self._node_of(read, factor.rows))[0] < 0:
-                values[read] = alg.lookup(read.source.lower, read.position)
+                values[read] = alg.lookup(read.variable.lower, read.position)
             else:
-                candidates = self.nodes[read.source].values
+                candidates = self.nodes[read.variable].values
                 nodes.append(ids)
                 axes.append(Axis(candidates.size))
                 values[read] = Const(candidates, axes[-1:])

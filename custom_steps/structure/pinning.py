@@ -52,7 +52,7 @@ def _rule(factor: Factor, variables: Collection[Variable]) -> _Rule | None:
             return None
         impossible = alg.equal(case, IMPOSSIBLE)
         allowed.append((impossible if alg.is_data(impossible) else ZERO).over(factor.rows) == 0)
-    elements = [(read.source, read.position.positions(factor.rows)) for read in reads]
+    elements = [(read.variable, read.position.positions(factor.rows)) for read in reads]
     return None if np.all(allowed) else _Rule(elements, np.array(combinations), np.array(allowed))
 
 

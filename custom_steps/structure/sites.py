@@ -138,8 +138,8 @@ class Site:
 
     def _per_element(self, statistic: Expr, rows: Axis, read: Read) -> Expr | None:
         """The statistic as a function of the element, if all of an element's rows agree on it."""
-        anchors = {Read(self.anchor, read.position): Read(self.anchor, self.element.index)}
-        own = Substitution(nodes={read: self.value} | anchors)(statistic)
+        anchor, own_anchor = (Read(self.anchor, at) for at in (read.position, self.element.index))
+        own = Substitution(nodes={read: self.value, anchor: own_anchor})(statistic)
         if not read.position.static:
             return own if set(own.axes) <= {self.element} else None
         if rows not in own.loops:

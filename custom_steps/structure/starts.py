@@ -192,9 +192,9 @@ def find_start(structure: Structure, rng: np.random.Generator, given: State | No
 def _with_informed_labels(
     structure: Structure, state: State, given: State, rng: np.random.Generator
 ) -> State:
-    """Draw labels given the other starts, so that a first sweep keeps what the priors say of classes.
+    """Draw labels given the other starts, so that they keep what the priors say of classes.
 
-    Labels stay random if a class would be nearly empty, as when vague priors start far from the data.
+    They stay random if a class would be nearly empty, as when vague priors start far from the data.
     """
     for name, variable in structure.variables.items():
         count = variable.upper.max(initial=0) - variable.lower.min(initial=0) + 1

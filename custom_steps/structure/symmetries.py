@@ -137,8 +137,7 @@ def _rescaling(
     on_log_scale: bool,
     order: float,
 ) -> Move | None:
-    variable = scale.source
-    assert isinstance(variable, Variable)
+    variable = scale.variable
     if mean(Axis(effect.size).index).variables & {effect, variable}:
         return None
     amount = Variable("stretch", (), lower=SMALLEST)

@@ -61,7 +61,7 @@ def _data_times_state(expr: Expr) -> list[tuple[Const, Expr]]:
     for weight, base in map(alg.split_coefficient, alg.terms(expr)):
         square = next((p for p in alg.factors(base) if p.axes and alg.split_power(p)[1] == 2), None)
         data = square and next(filter(alg.is_data, alg.terms(square.args[0])), None)
-        if square is None or data is None:
+        if square is None or not isinstance(data, Const):
             parts.append((weight, base))
             continue
         deviation = alg.subtract(data, data.values.mean())

@@ -247,7 +247,7 @@ def log(x: Expr) -> Expr:
 
 
 def logsumexp(*args: Expr) -> Expr:
-    largest = functools.reduce(maximum, args, Const(-LARGEST))
+    largest = functools.reduce(maximum, args, as_expr(-LARGEST))
     shifted = (_node("exp", _node("deviation", arg, largest)) for arg in args)
     return add(largest, _node("log", add(*shifted)))
 

@@ -113,7 +113,7 @@ class Variable(Source):
 
     def within(self, lower: ArrayLike, upper: ArrayLike) -> Variable:
         """A new variable like this one, with other bounds."""
-        dtype = self.dtype if np.max(upper, initial=0) <= 1 else float
+        dtype = self.dtype if (np.asarray(upper) <= 1).all() else float
         kind = {"discrete": self.discrete, "simplex": self.simplex}
         return Variable(self.name, self.shape, lower, upper, **kind, dtype=dtype)
 
@@ -270,6 +270,12 @@ class Read(Expr):
             self.bounds = source.body.bounds.summed(0, source.axis.size)
         else:
             self.bounds = Interval(-math.inf, math.inf)
+
+    @property
+    def variable(self) -> Variable:
+        """The source, for a read that is known to be of a variable."""
+        assert isinstance(self.source, Variable)
+        return self.source
 
     @property
     def children(self) -> tuple[Expr, ...]:

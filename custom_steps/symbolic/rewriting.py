@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -50,11 +51,11 @@ class Substitution:
     def __init__(
         self,
         axes: Mapping[Axis, Const] | None = None,
-        nodes: Mapping[Expr, Expr] | None = None,
+        nodes: Mapping[Any, Expr] | None = None,
         variables: Mapping[Variable, Replacement] | None = None,
     ) -> None:
         self._axes = axes or {}
-        self._results = dict(nodes or {})
+        self._results: dict[Expr, Expr] = dict(nodes or {})
         self._sources: dict[Source, Replacement] = dict((variables or {}).items())
         self._axes_only = not (nodes or variables)
 
@@ -280,7 +281,7 @@ def total_by(fold: str, rows: Axis, body: Expr, target: Const, element: Axis) ->
     if not others and target == axis.index and axis.size == element.size <= _MOST_MASKED_BINS:
         assert axis.selector is not None
         if axis.selector.bounds.low >= 0 and alg.in_range(axis.selector, axis.size):
-            # A pass over the rows for each bin can use vector instructions; one that scatters cannot.
+            # A pass for each bin can use vector instructions; one that scatters cannot.
             chosen = alg.equal(axis.selector, element.index)
             own = alg.terms(gather(body, axis, element.index))
             return alg.add(*(total("add", rows, _masked(chosen, term, rows)) for term in own))

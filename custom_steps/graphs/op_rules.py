@@ -1,0 +1,253 @@
+"""A rule for each PyTensor operation that has a scalar form."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+from pymc.logprob.utils import CheckParameterValue
+from pytensor.compile.ops import DeepCopyOp, TypeCastingOp
+from pytensor.graph.basic import Apply
+from pytensor.graph.op import Op
+from pytensor.raise_op import CheckAndRaise
+from pytensor.scalar import ScalarOp
+from pytensor.tensor import basic, subtensor
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+from pytensor.tensor.extra_ops import CumOp, Repeat
+from pytensor.tensor.math import Dot
+from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
+from pytensor.tensor.special import LogAddExp, LogSumExp
+
+from custom_steps.graphs import tensors
+from custom_steps.graphs.interpreter import perform
+from custom_steps.graphs.scalar_ops import scalar_rule
+from custom_steps.graphs.tensors import Tensor
+from custom_steps.symbolic import algebra as alg
+from custom_steps.symbolic.expressions import Array, ArrayFunction
+
+_LONGEST_LINEAR_CUMSUM = 1000  # Written as sums, it takes quadratic time.
+
+
+@singledispatch
+def lower_op(op: Op, node: Apply, inputs: list[Any]) -> Any:
+    """The node's output, given that some input is a `Tensor`. None if there is no rule."""
+    return None
+
+
+def _require_known(values: Sequence[Any]) -> None:
+    if any(isinstance(value, Tensor) for value in values):
+        raise NotImplementedError("a shape or a slice depends on the state")
+
+
+@lower_op.register
+def _(op: Shape | Shape_i, node: Apply, inputs: list[Any]) -> Array:
+    shape = np.array(inputs[0].shape, dtype=np.int64)
+    return shape if isinstance(op, Shape) else np.asarray(shape[op.i])
+
+
+@lower_op.register
+def _(op: Elemwise | ScalarOp, node: Apply, inputs: list[Any]) -> Any:
+    scalar_op = op.scalar_op if isinstance(op, Elemwise) else op
+    operands = list(map(Tensor.of, inputs))
+    if type(scalar_op).__name__ == "Second":
+        shape = np.broadcast_shapes(*(operand.shape for operand in operands))
+        filler = inputs[1]
+        return filler.broadcast(shape) if isinstance(filler, Tensor) else np.full(shape, filler)
+    rule = scalar_rule(scalar_op, node)
+    return rule and tensors.elementwise(rule, *operands)
+
+
+@lower_op.register
+def _(op: CAReduce, node: Apply, inputs: list[Any]) -> Tensor | None:
+    folds = {
+        "Add": "add",
+        "Mul": "mul",
+        "Maximum": "max",
+        "Minimum": "min",
+        "AND": "and",
+        "OR": "or",
+    }
+    fold = folds.get(type(op.scalar_op).__name__)
+    (x,) = inputs
+    if fold in ("and", "or"):
+        x = tensors.elementwise(alg.truth, x)
+    return tensors.reduced(fold, x, _axes(op.axis, x)) if fold else None
+
+
+def _axes(axis: Sequence[int] | None, tensor: Tensor) -> list[int]:
+    ndim = len(tensor.shape)
+    return list(range(ndim)) if axis is None or not ndim else [dim % ndim for dim in axis]
+
+
+@lower_op.register
+def _(op: LogSumExp, node: Apply, inputs: list[Any]) -> Tensor:
+    return tensors.reduced("logaddexp", inputs[0], _axes(op.axis, inputs[0]))
+
+
+@lower_op.register
+def _(op: LogAddExp, node: Apply, inputs: list[Any]) -> Tensor | None:
+    if len(inputs) != 2:
+        return None
+    return tensors.elementwise(lambda *x: alg.apply("logaddexp", *x), *map(Tensor.of, inputs))
+
+
+@lower_op.register
+def _(op: CheckAndRaise, node: Apply, inputs: list[Any]) -> Tensor:
+    failed = -math.inf if isinstance(op, CheckParameterValue) else math.nan
+    return tensors.elementwise(
+        lambda value, *checks: alg.where(alg.all_of(*checks), value, failed),
+        *map(Tensor.of, inputs),
+    )
+
+
+@lower_op.register(basic.ScalarFromTensor | basic.TensorFromScalar | SpecifyShape)
+@lower_op.register(DeepCopyOp | TypeCastingOp)
+def _(op: Op, node: Apply, inputs: list[Any]) -> Any:
+    return inputs[0]
+
+
+@lower_op.register
+def _(op: basic.Alloc, node: Apply, inputs: list[Any]) -> Tensor:
+    _require_known(inputs[1:])
+    return inputs[0].broadcast(tuple(map(int, inputs[1:])))
+
+
+@lower_op.register
+def _(
+    op: DimShuffle | Reshape | basic.ExtractDiag | Repeat, node: Apply, inputs: list[Any]
+) -> Tensor:
+    x, *rest = inputs
+    _require_known(rest)
+    return x.rearranged(perform(node, [x.positions(), *rest])[0])
+
+
+@lower_op.register
+def _(op: basic.Split, node: Apply, inputs: list[Any]) -> list[Tensor]:
+    x, *rest = inputs
+    _require_known(rest)
+    return [x.rearranged(part) for part in perform(node, [x.positions(), *rest])]
+
+
+@lower_op.register
+def _(op: basic.Join | basic.MakeVector, node: Apply, inputs: list[Any]) -> Tensor:
+    parts = list(map(Tensor.of, inputs))
+    if isinstance(op, basic.MakeVector):
+        return tensors.patchwork(parts, np.stack)
+    return tensors.patchwork(parts, lambda arrays: np.concatenate(arrays, op.axis))
+
+
+def _index(op: Any, entries: Sequence[Any]) -> tuple[Any, ...]:
+    index = subtensor.unflatten_index_variables(entries, op.idx_list)
+    _require_known(
+        [end for s in index if isinstance(s, slice) for end in (s.start, s.stop, s.step)]
+    )
+    return index
+
+
+@lower_op.register
+def _(
+    op: subtensor.Subtensor | subtensor.AdvancedSubtensor, node: Apply, inputs: list[Any]
+) -> Tensor:
+    if any(index.dtype == "bool" for index in node.inputs[1:]):
+        _require_known(inputs[1:])
+    return tensors.indexed(Tensor.of(inputs[0]), _index(op, inputs[1:]))
+
+
+@lower_op.register(subtensor.IncSubtensor | subtensor.AdvancedIncSubtensor)
+def _(op: Any, node: Apply, inputs: list[Any]) -> Tensor | None:
+    if op.set_instead_of_inc or any(index.dtype == "bool" for index in node.inputs[2:]):
+        _require_known(inputs[2:])
+    if getattr(op, "ignore_duplicates", False):
+        return None
+    x, y, index = Tensor.of(inputs[0]), Tensor.of(inputs[1]), _index(op, inputs[2:])
+
+    def assign(arrays: list[Array]) -> Array:
+        result = arrays[0].copy()
+        result[index] = arrays[1]
+        return result
+
+    if op.set_instead_of_inc:
+        return tensors.patchwork([x, y], assign)
+    return tensors.elementwise(alg.add, x, tensors.scattered(y, index, x.shape))
+
+
+@lower_op.register
+def _(op: Dot, node: Apply, inputs: list[Any]) -> Tensor:
+    return tensors.matmul(*map(Tensor.of, inputs))
+
+
+@lower_op.register
+def _(op: CumOp, node: Apply, inputs: list[Any]) -> Tensor | None:
+    (x,) = inputs
+    rows = np.moveaxis(x.positions(), op.axis, -1)
+    length = rows.shape[-1]
+    if length * x.size > _LONGEST_LINEAR_CUMSUM**2:
+        return None
+    neutral = 0.0 if op.mode == "add" else 1.0
+    earlier = tensors.elementwise(
+        lambda counted, value: (
+            alg.mul(counted, value) if op.mode == "add" else alg.where(counted, value, neutral)
+        ),
+        Tensor.of(np.tri(length)),
+        x.rearranged(rows[..., None, :]),
+    )
+    running = tensors.reduced(op.mode, earlier, [rows.ndim])
+    return running.rearranged(np.moveaxis(running.positions(), -1, op.axis))
+
+
+def _or_nan(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    def compute(matrices: Array) -> Array:
+        try:
+            return function(matrices)
+        except np.linalg.LinAlgError:
+            return np.full(matrices.shape, np.nan)
+
+    return compute
+
+
+_CHOLESKY = ArrayFunction("cholesky", _or_nan(np.linalg.cholesky), "linalg.cholesky_stack")
+_INVERSE = ArrayFunction("inverse", _or_nan(np.linalg.inv), "linalg.inverse_stack")
+
+
+def _matrix_function(function: ArrayFunction, matrices: Any) -> Tensor:
+    if isinstance(matrices, Tensor):
+        return tensors.computed(function, [matrices], matrices.shape)
+    return Tensor.of(function.compute(np.asarray(matrices, dtype=float)))
+
+
+@lower_op.register
+def _(op: Blockwise, node: Apply, inputs: list[Any]) -> Tensor | None:
+    core = op.core_op
+    match type(core).__name__:
+        case "Dot":
+            return tensors.matmul(*map(Tensor.of, inputs))
+        case "MatrixInverse":
+            return _matrix_function(_INVERSE, inputs[0])
+        case "Cholesky" if core.lower:
+            return _matrix_function(_CHOLESKY, inputs[0])
+        case "Solve" if core.assume_a == "gen":
+            return _solve(*inputs, ndim=core.b_ndim)
+        case "SolveTriangular" if not core.unit_diagonal:
+            a, b = inputs
+            half = np.tri(np.shape(a)[-1] if not isinstance(a, Tensor) else a.shape[-1])
+            half = half if core.lower else half.T
+            a = (
+                tensors.elementwise(alg.mul, a, Tensor.of(half))
+                if isinstance(a, Tensor)
+                else a * half
+            )
+            return _solve(a, b, ndim=core.b_ndim)
+    return None
+
+
+def _solve(a: Any, b: Any, *, ndim: int) -> Tensor:
+    """Written with the inverse, which leaves the result visibly linear in `b`."""
+    inverse, right = _matrix_function(_INVERSE, a), Tensor.of(b)
+    if ndim == 2:
+        return tensors.matmul(inverse, right)
+    columns = tensors.matmul(inverse, Tensor((*right.shape, 1), right.at))
+    return Tensor(columns.shape[:-1], columns.at)
