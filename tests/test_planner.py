@@ -444,7 +444,10 @@ def test_overlapping_components_have_their_labels_summed_out():
     assert_weighted(posterior["w"], w, log_weights, least_ess=1500)
     assert_weighted(posterior["gap"], gap, log_weights, least_ess=1500)
     shares = (second / likelihood).mean(1)
-    assert_mean(posterior["z"].values.mean(-1) * posterior["gap"].values, special.softmax(log_weights) @ (shares * gap.ravel()))
+    assert_mean(
+        posterior["z"].values.mean(-1) * posterior["gap"].values,
+        special.softmax(log_weights) @ (shares * gap.ravel()),
+    )
 
 
 def test_degrees_of_freedom_with_the_weights_integrated_out():
@@ -504,7 +507,9 @@ def test_a_plan_that_new_data_have_outdated_is_refused():
 
 def test_an_ordered_simplex_keeps_its_order():
     with pm.Model():
-        w = pm.Dirichlet("w", np.ones(3), transform=pm.distributions.transforms.ordered, initval=[0.2, 0.3, 0.5])
+        w = pm.Dirichlet(
+            "w", np.ones(3), transform=pm.distributions.transforms.ordered, initval=[0.2, 0.3, 0.5]
+        )
         pm.Categorical("y", w, observed=[0, 0, 0, 0, 1, 2])
         draws = run(draws=4000)["w"]
     a, b = grid((0, 1), (0, 1), points=700)
@@ -522,5 +527,84 @@ def test_latent_counts_with_a_free_total():
 
 def test_a_value_that_a_potential_forbids():
     with pm.Model():
-        pm.Potential("not_zero", pt.where(pt.neq(pm.Categorical("z", [0.5, 0.3, 0.2]), 0), 0, -np.inf))
+        pm.Potential(
+            "not_zero", pt.where(pt.neq(pm.Categorical("z", [0.5, 0.3, 0.2]), 0), 0, -np.inf)
+        )
         assert_moments(run()["z"], 1.4, np.sqrt(0.24))
+
+
+def test_a_sum_by_group_in_a_hand_written_conditional():
+    y, group = np.r_[NOISE[0, :30], 10 * NOISE[1, :30]], np.arange(60) // 30
+    with pm.Model():
+        t = pm.Gamma("t", 1, 1)
+        pm.Normal("y", 0, tau=t, observed=y[:30])
+        squares = pt.zeros(2)[group].inc((y - 1e-9 * pm.Normal("other")) ** 2)
+        draws = run(step=cs.Gibbs(t, pm.Gamma.dist(16, 1 + squares[0] / 2)))["t"]
+    exact = stats.gamma(16, scale=1 / (1 + (y[:30] ** 2).sum() / 2))
+    assert_moments(draws, exact.mean(), exact.std())
+
+
+def test_vague_effects_beyond_the_range_of_exp():
+    group = np.arange(44) % 11
+    with pm.Model():
+        a, u = pm.Normal("a", 0, 1000), pm.Normal("u", 0, 1000, shape=12)
+        pm.Poisson("y", np.exp(a + u[group]), observed=np.full(44, 5))
+        posterior = run()
+    assert_moments(posterior["u"][..., 11], 0, 1000)
+    assert_mean(np.exp(posterior["a"] + posterior["u"][..., 0]), 5)
+    assert_moments(posterior["a"], 1.5, 1000 / np.sqrt(12))
+
+
+def test_a_collapsed_partner_far_from_zero():
+    with pm.Model():
+        mean = pm.Poisson("n", 30) + pm.Normal("mu", 1.7e9, 1)
+        pm.Normal("y", mean, observed=1.7e9 + np.array([20.0, 21, 22]))
+        assert kinds() == ["Collapsed"]
+        draws = run()["n"]
+    n = np.arange(60)
+    assert_weighted(
+        draws, n, stats.poisson.logpmf(n, 30) + stats.norm.logpdf(21, n, np.sqrt(4 / 3))
+    )
+
+
+def test_an_index_whose_support_is_hidden_in_a_mixture():
+    with pm.Model():
+        z = pm.ZeroInflatedBinomial("z", 0.7, 3, 0.5)
+        pm.Normal("y", pt.arange(4.0)[z], observed=2)
+        draws = run()["z"]
+    z = np.arange(4)
+    assert_weighted(
+        draws, z, np.log(0.3 * (z == 0) + 0.7 * stats.binom.pmf(z, 3, 0.5)) - (z - 2) ** 2 / 2
+    )
+
+
+def test_an_equation_written_with_a_logarithm():
+    with pm.Model():
+        pm.Potential("ten", pt.log(pt.eq(pm.Poisson("a", 4) + pm.Poisson("b", 6), 10)))
+        assert_moments(run()["a"], 4, np.sqrt(2.4))
+
+
+def test_a_label_that_picks_among_group_totals():
+    pairs = np.array([0, 0, 1, 1])
+    with pm.Model():
+        totals = pt.zeros(2)[pairs].inc(pm.Normal("parts", [0, 0, 1, 1], 1e-4))
+        z = pm.Bernoulli("z", 0.5, shape=2)
+        pm.Normal("y", totals[z[pairs]], observed=[1.5, 1, 0, 0.5])
+        assert_mean(run()["z"], special.expit([1, -3]))
+
+
+def test_two_ordered_change_points_are_updated_in_turn():
+    t = np.arange(111)
+    with pm.Model():
+        b = pm.DiscreteUniform("b", a := pm.DiscreteUniform("a", 0, 110), 110)
+        rate = pm.Gamma("rate", 2, 1, shape=3)
+        pm.Poisson("y", pt.where(t < a, rate[0], pt.where(t < b, rate[1], rate[2])), observed=t % 4)
+        assert kinds() == ["Conjugate", "Enumerate", "Enumerate"]
+
+
+def test_a_prediction_too_large_for_a_count():
+    with pm.Model():
+        a = pm.Normal("a", 0, 100, shape=2)
+        pm.Poisson("y", np.exp(a[0]), observed=3)
+        pm.Poisson("new", np.exp(a[1]))
+        assert_mean(run()["new"] > 1e12, stats.norm.sf(np.log(1e12), 0, 100))

@@ -46,7 +46,8 @@ class Sweeps:
 
         def linked(tuning: int) -> Frame:
             code = Code()
-            settings = record, CLOCK, ELEMENT, tuning, f"int64({VALUE})"
+            one_pass = Code().routine(), np.array([1, 0])
+            settings = *one_pass, record, CLOCK, ELEMENT, tuning, f"int64({VALUE})"
             return memory.link(
                 code.routine(code.invocation(loop.advance, STATUS, handles, *settings))
             )

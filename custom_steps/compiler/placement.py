@@ -24,6 +24,8 @@ from custom_steps.symbolic.expressions import (
 
 
 class Placement(Source, ABC):
+    checks_indices = False
+
     @abstractmethod
     def value(self, expr: Expr) -> str:
         """A name for the expression's value, as a float."""
@@ -84,6 +86,7 @@ class Placement(Source, ABC):
             value = self.value(selector)
             if selector.bounds.low >= 0 and selector.bounds.high < axis.size:
                 return self.let(f"int32({value})")
+            self.checks_indices = True
             return self.let(self.invocation("faults.checked_index", STATUS, value, axis.size))
 
         return self._once(axis, axis.loops, emit)

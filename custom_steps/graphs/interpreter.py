@@ -20,7 +20,7 @@ from pytensor.graph.rewriting.basic import dfs_rewriter
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.basic import AllocEmpty
-from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
@@ -68,6 +68,8 @@ def perform(
     op = node.op
     if isinstance(op, CheckParameterValue):
         return [inputs[0] if all(inputs[1:]) else np.full(np.shape(inputs[0]), -np.inf)]
+    if isinstance(op, CAReduce) and np.ndim(inputs[0]) == 0:  # NumPy would refuse its axis.
+        return list(inputs)
     if isinstance(op, AllocEmpty):
         return [np.zeros(inputs, dtype=op.dtype)]
     if isinstance(op, OpFromGraph):

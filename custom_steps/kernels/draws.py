@@ -128,7 +128,11 @@ def binomial(generator: np.random.Generator, n: float, p: float) -> float:
 
 @allocating
 def poisson(generator: np.random.Generator, mean: float) -> float:
-    return float(generator.poisson(mean)) if 0 <= mean < 2**62 else math.nan
+    if mean > 2.0**50:  # Beyond the largest whole float, a count is stored as that.
+        return min(
+            np.rint(mean + math.sqrt(min(mean, 2.0**53)) * generator.standard_normal()), 2.0**53
+        )
+    return float(generator.poisson(mean)) if mean >= 0 else math.nan
 
 
 @kernel

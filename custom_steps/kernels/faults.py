@@ -1,5 +1,7 @@
 """Compiled code cannot raise, so it leaves a number in the chain's `status` for Python to word."""
 
+import math
+
 from custom_steps.kernels.frames import Integers, Reals
 from custom_steps.kernels.jit import inlined, kernel
 
@@ -25,6 +27,13 @@ def checked_index(status: Integers, index: float, size: int) -> int:
         report(status, BAD_INDEX)
         return 0
     return int(index) + size if index < 0 else int(index)
+
+
+@inlined
+def excuse_index(status: Integers, log_density: float) -> None:
+    """A trial value that is impossible anyway may be out of range as an index."""
+    if status[0] == BAD_INDEX and not log_density > -math.inf:
+        status[0] = 0
 
 
 @inlined

@@ -120,8 +120,7 @@ def array(_: Any, frame: Any, slot: Any, dtype: Any) -> Any:
         data = builder.inttoptr(_word(builder, *args[:2]), view.data.type)
         itemsize = _WORD(dtype.dtype.bitwidth // 8)
         length = _word(builder, args[0], args[1], 1)
-        populate_array(view, data, [length], [itemsize], itemsize, None
-        )
+        populate_array(view, data, [length], [itemsize], itemsize, None)
         return view._getvalue()
 
     return result(frame, types.int64, dtype), generate

@@ -43,7 +43,9 @@ def _measure(
     n = position.size
     for j in range(n):
         centre = position[j]
-        h = min(1e-4 / factor[j * n + j], 1e-2) + 1e-9 * abs(centre)
+        known = curvature[j * n + j]
+        h = min(1e-4 / math.sqrt(known), 1e-3) if known > 0 else 1e-6
+        h += 1e-12 * abs(centre)
         for i in range(n):
             trial[j * n + i] = (1 - share) * curvature[j * n + i]
         for side in (-1.0, 1.0):
@@ -64,9 +66,8 @@ def _measure(
         if trial[n * n - 1] > 0:
             loop.copy(factor, trial)
             return
-    # No curvature could be seen at this distance, so look further next time.
     for k in range(n * n):
-        factor[k] *= 0.01 if k % (n + 1) == 0 else 0.0
+        factor[k] = math.sqrt(abs(curvature[k])) + 1e-8 if k % (n + 1) == 0 else 0.0
 
 
 @kernel

@@ -19,7 +19,8 @@ from custom_steps.structure.incidence import incidence
 from custom_steps.symbolic.expressions import Variable
 
 # A joint draw may cost this many single-site sweeps, unless single-site moves could be trapped.
-_JOINT_DRAW_PRICE = 40
+_JOINT_DRAW_PRICE = 10
+_TRIVIAL_WORK = 20_000
 # Weighing every value beats slicing up to about this many values, or this much work.
 _FEW_VALUES = 24
 _LITTLE_WORK = 200_000
@@ -100,10 +101,17 @@ def _plan_joint(draft: Draft, group: list[Variable]) -> None:
     structure = draft.structure
     network, factors = network_of(structure, group), structure.blanket(*group)
     single_site = sum(Choices(v).count * reads_per_sweep(v, factors) for v in group)
-    can_trap = any(not table.value.finite for table in network.joint)
-    if not can_trap and network.operations + network.size > _JOINT_DRAW_PRICE * single_site:
-        raise Declined("a joint draw would cost more than it gains")
     is_chain = len(group) == 1 and group[0].name in structure.graphs.markov_chains
+    # Single moves get past an inequality, but perhaps not past other zeros.
+    zeros = [
+        f
+        for f in factors
+        if (f.value.op not in ("lt", "le") if f.is_constraint else not f.value.finite)
+    ]
+    can_trap = bool(zeros) and any(not table.value.finite for table in network.joint)
+    entries = network.operations + sum(table.rows.size * table.size for table in network.joint)
+    if not (is_chain or can_trap) and entries > _TRIVIAL_WORK + _JOINT_DRAW_PRICE * single_site:
+        raise Declined("a joint draw would cost more than it gains")
     draft.add(Stage.LABELS, ForwardBackward if is_chain else JointDiscrete, group)
 
 

@@ -106,9 +106,7 @@ def _plan_the_rest(draft: Draft) -> None:
 def _plan_ridges(draft: Draft) -> None:
     """Interweave, for each effect that is updated apart from its scale or from its coefficients."""
     structure = draft.structure
-    movable = [
-        v for v in draft.variables if not v.discrete and not structure.is_curved(v.name)
-    ]
+    movable = [v for v in draft.variables if not v.discrete and not structure.is_curved(v.name)]
     for effect in (v for v in movable if v.size > 1 and (v.upper >= LARGEST).all()):
         apart = _updated_apart(draft, effect, movable)
         coefficients = [

@@ -79,7 +79,9 @@ class Step(BlockedStep):
         if self._written is None or self._written[0] is not structure:
             code, report = Code(), Buffer(len(self.statistics))
             encode(code, structure, self.straightened)
-            self.write(code, structure.without(self.ignored).in_coordinates(self.straightened), report)
+            self.write(
+                code, structure.without(self.ignored).in_coordinates(self.straightened), report
+            )
             decode(code, structure, set(self.straightened) & set(self.names))
             draw_from_priors(code, structure, self.redrawn)
             self._written = structure, code.routine(), report

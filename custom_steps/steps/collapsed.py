@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pymc as pm
@@ -93,17 +92,12 @@ class Collapsed(Collapsing):
 
 
 def integrated_out(structure: Structure, partner: Variable) -> list[Factor]:
-    """The factors without a conjugate variable: the joint over the conditional, at any value."""
+    """The factors without a conjugate variable: the joint over the conditional."""
     conditional, site = checked_conditional(structure, partner), structure.site(partner)
     if conditional.truncated or not conditional.is_exact or partner.simplex or not site.independent:
         raise Declined(f"{partner.name} has no closed-form integral")
-    anywhere = Const(0.5)
-    substitute = Substitution(variables={partner: lambda _: anywhere})
-    factors = [replace(factor, value=substitute(factor.value)) for factor in structure.factors]
-    factors.append(
-        Factor(partner.name, site.element, alg.negate(conditional.log_density(anywhere)))
-    )
-    return condensed(part for factor in factors for part in fac.resplit(factor))
+    quotient = Factor(partner.name, site.element, alg.negate(conditional.log_density(site.value)))
+    return [*structure.factors, *condensed(fac.resplit(quotient))]
 
 
 class CollapsedGaussian(Collapsing):

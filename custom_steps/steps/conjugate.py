@@ -50,7 +50,9 @@ def checked_conditional(structure: Structure, variable: Variable) -> Conditional
     """The variable's conditional, if it is conjugate, once it has been held against the model."""
 
     def derive() -> Conditional:
-        if structure.is_curved(variable.name) and not structure.graphs.is_plain_simplex(variable.name):
+        if structure.is_curved(variable.name) and not structure.graphs.is_plain_simplex(
+            variable.name
+        ):
             raise Declined("its transform ties its elements together")
         conditional = conjugate(structure.site(variable))
         _check(structure, structure.site(variable), conditional)

@@ -8,8 +8,9 @@ import numpy as np
 
 from custom_steps.compiler.code import Code, kernel_routine
 from custom_steps.compiler.routines import RNG, STATUS, Buffer
-from custom_steps.kernels import discrete, loop, sparse
+from custom_steps.kernels import discrete, sparse
 from custom_steps.steps.base import Step
+from custom_steps.steps.targets import anchored_site
 from custom_steps.structure.factors import Density, Factor
 from custom_steps.structure.model import Structure
 from custom_steps.structure.sites import Site
@@ -78,9 +79,7 @@ def write_enumeration(code: Code, variable: Variable, factors: Sequence[Factor])
     choices = Choices(variable)
     if not choices.elements.size:
         return
-    site = Site(variable, factors, anchored=True)
-    if site.anchor in site.density.expr.variables:
-        code.call(loop.copy, site.anchor, variable)
+    site = anchored_site(code, variable, factors)
     weight = choices.weight(site, choices.values)
     if weight is not None and site.independent and choices.visit.size >= choices.count:
         _write_together(code, choices, weight)

@@ -111,11 +111,7 @@ def _write_by_element(
     new = variable.within(-LARGEST, LARGEST)
     lowering = structure.lowering({proposal.value: Tensor.reading(new, new.shape)})
     forward = lowering(proposal.logp(checked=False)).flat
-    if (
-        forward.shape != variable.shape
-        or variable.simplex
-        or structure.is_curved(variable.name)
-    ):
+    if forward.shape != variable.shape or variable.simplex or structure.is_curved(variable.name):
         return False
     if not all(_reads_own_element(forward, source) for source in (variable, new)):
         return False

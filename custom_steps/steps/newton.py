@@ -10,7 +10,7 @@ from custom_steps.compiler.source import ELEMENT, LONGEST_LITERAL, TUNING
 from custom_steps.kernels import newton, random
 from custom_steps.steps.base import Step
 from custom_steps.steps.slice import write_slices
-from custom_steps.steps.targets import Block, staged
+from custom_steps.steps.targets import Block, anchored_site, staged
 from custom_steps.structure.derivatives import LINKS, derivative, partials
 from custom_steps.structure.factors import Declined, Density
 from custom_steps.structure.links import links_of
@@ -89,7 +89,7 @@ class NewtonSites(Step):
     def write(self, code: Code, structure: Structure, report: Buffer) -> None:
         (x,) = self.variables(structure)
         links_of([x], structure.factors)
-        site, n, slices = structure.site(x), x.size, Code()
+        site, n, slices = anchored_site(code, x, structure.factors), x.size, Code()
         if not site.independent:
             raise Declined(f"the elements of {x.name} are no longer independent: make a new plan")
         height = staged(code, site.density, [x]).value

@@ -46,7 +46,10 @@ def point_storage(structure: Structure, name: str) -> Variable:
 def point_views(structure: Structure, names: Iterable[str], memory: Memory) -> dict[str, Array]:
     """The memory of some variables, under the keys and in the shapes of PyMC's points."""
     storages = (point_storage(structure, name) for name in names)
-    return {structure.graphs.point_name(storage.name): memory[storage].reshape(storage.shape) for storage in storages}
+    return {
+        structure.graphs.point_name(storage.name): memory[storage].reshape(storage.shape)
+        for storage in storages
+    }
 
 
 def with_dependents(structure: Structure, names: Collection[str]) -> list[str]:

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 import numpy as np
 
 from custom_steps.compiler.code import Code
-from custom_steps.compiler.routines import Buffer, Routine
+from custom_steps.compiler.routines import STATUS, Buffer, Routine
 from custom_steps.compiler.source import ELEMENT, VALUE
 from custom_steps.graphs.tensors import Tensor
-from custom_steps.kernels import covariance, loop, metropolis
+from custom_steps.kernels import covariance, faults, loop, metropolis
 from custom_steps.steps import points
 from custom_steps.structure.factors import Density, Factor, involving
 from custom_steps.structure.model import Structure
@@ -35,7 +35,9 @@ def free_coordinates(
     every variable that has a transform.
     """
     names = [variable.name for variable in variables]
-    charted = [n for n in points.transformed(structure, names) if unbounded or structure.is_curved(n)]
+    charted = [
+        n for n in points.transformed(structure, names) if unbounded or structure.is_curved(n)
+    ]
     for variable in variables:
         if variable.simplex and variable.name not in charted:
             raise ValueError(
@@ -57,7 +59,18 @@ def require(code: Code, condition: Expr) -> None:
 def finish(code: Code, density: Density) -> Routine:
     """End a routine by returning a density."""
     require(code, density.allowed)
-    return code.routine(code.value(density.value))
+    value = code.value(density.value)
+    if code.checks_indices:
+        code.call(faults.excuse_index, STATUS, value)
+    return code.routine(value)
+
+
+def anchored_site(code: Code, variable: Variable, factors: Sequence[Factor]) -> Site:
+    """The variable's conditional, expanded around its values at this point of `code`."""
+    site = Site(variable, factors, anchored=True)
+    if site.anchor in site.density.expr.variables:
+        code.call(loop.copy, site.anchor, variable)
+    return site
 
 
 def site_routines(
@@ -67,9 +80,7 @@ def site_routines(
 
     Only the variable and the `others` may change during the pass.
     """
-    site, prepare = Site(variable, factors, anchored=True), Code()
-    if site.anchor in site.density.expr.variables:
-        code.call(loop.copy, site.anchor, variable)
+    site, prepare = anchored_site(code, variable, factors), Code()
     moving = {variable, *others}
     changing = {s: c for s, c in site.statistics.items() if c.variables & moving}
     results = Variable("coefficients", [len(changing)])

@@ -27,7 +27,12 @@ def with_condensed_sums(expr: Expr) -> Expr:
     """`expr` with each of its sums over data reduced in the same way."""
     shorter = {}
     for node in expr.walk(lambda node: not isinstance(node, Total)):
-        if isinstance(node, Total) and node.fold == "add" and node.finite and not node.axes:
+        if (
+            isinstance(node, Total)
+            and node.fold == "add"
+            and node.finite
+            and not (node.axes or node.groups)
+        ):
             whole = Factor("", node.axis, node.body)
             if (parts := condensed([whole])) != [whole]:
                 shorter[node] = alg.add(*(total("add", part.rows, part.value) for part in parts))

@@ -95,6 +95,8 @@ def derivative(expr: Expr, variable: Variable) -> Expr:
         return ONE
     if isinstance(expr, Total):
         return resummed(expr, derivative(expr.body, variable))
+    if expr.op == "where":
+        return alg.where(expr.args[0], *(derivative(arg, variable) for arg in expr.args[1:]))
     return alg.add(
         *(alg.mul(slope, derivative(arg, variable)) for arg, slope in _slopes(expr, ONE))
     )
@@ -112,6 +114,8 @@ def _slopes(expr: Expr, outer: Expr) -> list[tuple[Expr, Expr]]:
             return [(a, alg.mul(test, outer)), (b, alg.mul(alg.negation(test), outer))]
         case "power":
             return [(args[0], alg.mul(outer, args[1], alg.power(args[0], alg.add(args[1], -1))))]
+        case "deviation":
+            return [(args[0], outer), (args[1], alg.negate(outer))]
         case "sigmoid":
             return [(args[0], alg.mul(outer, expr, alg.apply("deviation", ONE, expr)))]
     return [(args[0], alg.mul(outer, LINKS[expr.op](args[0])))]

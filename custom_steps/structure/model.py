@@ -104,9 +104,13 @@ class Structure:
         def pruned() -> Structure:
             other = copy.copy(self)
             gone = {self.variables[name] for name in names}
-            informed = [f.origin for f in fac.involving(self.factors, gone) if f.origin not in names]
+            informed = [
+                f.origin for f in fac.involving(self.factors, gone) if f.origin not in names
+            ]
             if informed := informed or sorted(self.narrowed.intersection(names)):
-                raise fac.Declined(f"{informed[0]} has changed since this plan was made: make a new one")
+                raise fac.Declined(
+                    f"{informed[0]} has changed since this plan was made: make a new one"
+                )
             other.factors = [f for f in self.factors if f.value.variables.isdisjoint(gone)]
             other.factors = [f for f in other.factors if f.is_constraint or f.origin not in names]
             other._remembered = {key: x for key, x in self._remembered.items() if key == "probes"}
@@ -120,11 +124,18 @@ class Structure:
         def straightened() -> Structure:
             other, own = copy.copy(self), {self.variables[name] for name in names}
             # The coordinates cannot break the check that the sum is zero.
-            checks = [f for f in self.factors if f.is_constraint and f.origin in names and f.value.variables <= own]
+            checks = [
+                f
+                for f in self.factors
+                if f.is_constraint and f.origin in names and f.value.variables <= own
+            ]
             other.factors = self.charted(names, [f for f in self.factors if f not in checks])
-            other.variables = self.variables | {name: self.chart(name).coordinates for name in names}
+            other.variables = self.variables | {
+                name: self.chart(name).coordinates for name in names
+            }
             probes = [
-                state | {name: self.evaluate(self.chart(name).forward.flat, state) for name in names}
+                state
+                | {name: self.evaluate(self.chart(name).forward.flat, state) for name in names}
                 for state in self.probes()
             ]
             other._straightened, other._remembered = names, {"probes": probes}
@@ -221,7 +232,9 @@ class Structure:
             states = self.probes()
         except (ValueError, IndexError):  # The user may yet give a start, or be told what is wrong.
             return
-        if wrong := [name for name in self.graphs.terms if not agrees_with_pymc(self, name, states)]:
+        if wrong := [
+            name for name in self.graphs.terms if not agrees_with_pymc(self, name, states)
+        ]:
             self.factors = [factor for factor in self.factors if factor.origin not in wrong]
             self.factors += [factor for name in wrong for factor in self._whole_term(name)]
             self._remembered.clear()

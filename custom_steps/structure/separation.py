@@ -33,8 +33,8 @@ def merged(parts: Iterable[tuple[Expr, Expr]]) -> Separated:
 class Separator:
     """Separates with respect to the reads that `is_target` picks.
 
-    `anchor` maps a statistic to its value at a nearby point. Squares are then expanded around
-    that point, which avoids cancellation when values are large beside their spread.
+    `anchor` maps a statistic to its value at a nearby point. Squares and exponentials are then
+    expanded around that point, which avoids cancellation and overflow when values are large.
     """
 
     def __init__(
@@ -67,12 +67,17 @@ class Separator:
             return _product([base, base])
         if expr.op == "exp":
             free = alg.add(*(term for term in alg.terms(expr.args[0]) if not self.depends(term)))
+            moving = alg.subtract(expr.args[0], free)
+            if free != ZERO and self._anchor is not None:
+                centre = self._anchor(moving)
+                return {
+                    alg.exp(alg.apply("deviation", moving, centre)): alg.exp(alg.add(free, centre))
+                }
             if free != ZERO:
-                moving = self(alg.exp(alg.subtract(expr.args[0], free)), splits)
-                return _product([{ONE: alg.exp(free)}, moving])
+                return _product([{ONE: alg.exp(free)}, self(alg.exp(moving), splits)])
         if expr.op == "where" and not self.depends(expr.args[0]):
             return _choice(expr.args[0], self(expr.args[1], splits), self(expr.args[2], splits))
-        if isinstance(expr, Total) and expr.fold == "add":
+        if isinstance(expr, Total) and expr.fold == "add" and not self.depends(expr.group or ONE):
             parts = self(expr.body, splits)
             if not any(expr.axis in statistic.loops for statistic in parts):
                 return {statistic: resummed(expr, body) for statistic, body in parts.items()}

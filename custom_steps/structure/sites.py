@@ -83,7 +83,7 @@ class Site:
             if end.variables
         ]
         terms = [
-            alg.mul(c, s) if s.finite else alg.where(c, alg.mul(c, s), ZERO)
+            alg.where(c, alg.mul(c, s), ZERO) if _may_be_infinite(s) else alg.mul(c, s)
             for s, c in statistics.items()
         ]
         for factor in self.residuals:
@@ -150,6 +150,12 @@ class Site:
         if _one_row_each(read, rows) or gather(own, self.element, read.position) == statistic:
             return own
         return None
+
+
+def _may_be_infinite(statistic: Expr) -> bool:
+    """An element without data has zero coefficients, and may go where statistics overflow."""
+    powers = (alg.split_power(factor) for factor in alg.factors(statistic))
+    return not statistic.finite or any(base.op == "exp" or p < 0 for base, p in powers)
 
 
 def _one_row_each(read: Read, rows: Axis) -> bool:

@@ -21,6 +21,7 @@ type State = dict[str, Array]
 
 _MOST_REPAIRS = 400
 _MOST_CLASSES = 20
+_EXTREME = 1e100  # A log density beyond this is about to overflow.
 _FAR = 1e12  # A bound beyond this says nothing about where to start.
 
 
@@ -112,7 +113,7 @@ def _broken_rows(structure: Structure, state: State) -> list[tuple[Factor, Array
                 raise IndexError(
                     f"in the density of {_describe(structure, factor)}, {error}"
                 ) from None
-            if (rows := values == 0 if factor.is_constraint else ~np.isfinite(values)).any():
+            if (rows := values == 0 if factor.is_constraint else ~(abs(values) < _EXTREME)).any():
                 yield factor, rows
 
     constraints = list(broken(f for f in structure.factors if f.is_constraint))

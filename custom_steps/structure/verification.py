@@ -20,16 +20,26 @@ def agrees_with_pymc(structure: Structure, name: str, states: Sequence[State]) -
     inputs, graph = list(structure.graphs.values.values()), structure.graphs.terms[name].sum()
     density = Density.of([factor for factor in structure.factors if factor.origin == name])
 
-    def agrees(pymc: Callable[..., list[Any]], states: Sequence[State]) -> bool:
+    def gaps(pymc: Callable[..., list[Any]], states: Sequence[State]) -> tuple[float, float]:
+        """The spread of the differences, and how much of it rounding could explain."""
         ours = np.array([density_at(density, structure.variables, state) for state in states])
-        theirs = np.array([pymc(*(np.asarray(s[x.name], x.dtype) for x in inputs))[0] for s in states])
+        arguments = [[np.asarray(state[x.name], x.dtype) for x in inputs] for state in states]
+        theirs = np.array([pymc(*values)[0] for values in arguments], dtype=float)
         with np.errstate(invalid="ignore"):
-            return bool(np.ptp(ours - theirs) <= 1e-4 + 1e-7 * np.ptp(ours) + 1e-10 * abs(ours).max())
+            return np.ptp(ours - theirs), 1e-5 + 1e-6 * np.ptp(ours) + 1e-10 * abs(theirs).max()
 
-    # Unless stabilised, and sometimes even then, PyMC's arithmetic overflows at a dispersed state.
-    plain, stabilised = Program(inputs, [graph]), Compiled(inputs, [graph], in_python=True)
-    return (
-        agrees(plain, states)
-        or agrees(stabilised, states)
-        or agrees(plain, [drawn_in(structure, state, structure.variables) for state in states])
+    plain = Program(inputs, [graph])
+    for pymc in (
+        plain,
+        Compiled(inputs, [graph], in_python=True),
+    ):  # Only the second is stabilised.
+        gap, rounding = gaps(pymc, states)
+        if gap <= rounding < np.inf:
+            return True
+    if np.isfinite(gap):
+        return False
+    # PyMC's arithmetic can overflow at a dispersed state where ours does not.
+    gap, rounding = gaps(
+        plain, [drawn_in(structure, state, structure.variables) for state in states]
     )
+    return bool(gap <= rounding < np.inf)

@@ -232,6 +232,8 @@ def log(x: Expr) -> Expr:
         return add(*map(log, x.args))
     if x.op == "exp":
         return x.args[0]
+    if x.op in ("eq", "ne", "lt", "le", "and", "or"):
+        return where(x, ZERO, -math.inf)
     if x.op == "sigmoid":
         return negate(softplus(negate(x.args[0])))
     if x.op == "ndtr":
@@ -300,6 +302,8 @@ def equal(a: Expr, b: Expr) -> Expr:
     if a == b and a.finite:
         return ONE
     if number(b) == -math.inf:
+        if a.op == "where" and a.args[1:] == (ZERO, b):
+            return negation(a.args[0])
         if a.op == "log":
             return equal(a.args[0], ZERO)
         if a.op == "add" and any(term.finite for term in a.args):
