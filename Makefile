@@ -4,7 +4,7 @@ VENV ?= .venv
 READY ?= $(VENV)/.ready
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-slow lint reports pins
+.PHONY: demo test test-slow lint reports bench pins
 
 demo: $(READY)  ## Write a worked report to out/toy_normal/report.html
 	$(BIN)/python -m custom_steps run toy_normal --out out/toy_normal --overwrite
@@ -22,6 +22,11 @@ lint: $(READY)
 
 reports: $(READY)  ## Regenerate reports/, or only the pages in MODELS="NAME ..."
 	$(BIN)/python -m custom_steps.modelfiles.gallery reports $(MODELS)
+
+bench: $(READY)  ## Race the peers, as benchmarks/README.md describes. Options go in ARGS="..."
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"
+	$(BIN)/python -m benchmarks $(ARGS)
+	$(BIN)/python -m benchmarks.targets
 
 pins:  ## Pin the newest versions that pyproject.toml allows
 	$(PYTHON) -m venv --clear build/pins

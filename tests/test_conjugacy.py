@@ -101,6 +101,12 @@ PAIRS = {
         "Gamma",
         gamma(17, 21),
     ),
+    "censored": (
+        lambda: pm.Gamma("x", 20, 1),
+        lambda x: pm.Censored("y", pm.Exponential.dist(x), upper=2.5, observed=Y),
+        "Gamma",
+        gamma(22, 5),
+    ),
     "zero exposure": (
         lambda: pm.Gamma("x", 2, 1),
         lambda x: pm.Poisson("k", x * np.array([0, 2]), observed=[0, 3]),

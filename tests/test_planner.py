@@ -608,3 +608,17 @@ def test_a_prediction_too_large_for_a_count():
         pm.Poisson("y", np.exp(a[0]), observed=3)
         pm.Poisson("new", np.exp(a[1]))
         assert_mean(run()["new"] > 1e12, stats.norm.sf(np.log(1e12), 0, 100))
+
+
+def test_negative_binomial_regression_with_unknown_dispersion():
+    x, y = np.linspace(-1, 1, 12), np.array([0, 2, 1, 0, 4, 1, 3, 9, 2, 5, 14, 6])
+    with pm.Model():
+        mean = np.exp(pm.Normal("a") + pm.Normal("b") * x)
+        pm.NegativeBinomial("y", mu=mean, alpha=pm.LogNormal("alpha"), observed=y)
+        assert kinds() == ["Newton", "Slice"]
+        posterior = run()
+    a, b, s = (v[:, None] for v in grid((-1.5, 3.5), (-2, 4), (-3.5, 5.5), points=45))
+    likelihood = stats.nbinom.logpmf(y, np.exp(s), special.expit(s - a - b * x))
+    log_weights = likelihood.sum(1) - (a**2 + b**2 + s**2).ravel() / 2
+    assert_weighted(posterior["b"], b, log_weights, least_ess=5000)
+    assert_weighted(np.log(posterior["alpha"]), s, log_weights, least_ess=5000)

@@ -42,7 +42,7 @@ _RULES: dict[str, Rule] = {
     "Log1p": lambda x: alg.log(alg.add(1, x)),
     "Log2": lambda x: alg.divide(alg.log(x), math.log(2)),
     "Log10": lambda x: alg.divide(alg.log(x), math.log(10)),
-    "Log1mexp": lambda x: alg.log(alg.negate(alg.apply("expm1", x))),
+    "Log1mexp": alg.log1mexp,
     "Erfc": _erfc,
     "Erf": lambda x: alg.subtract(_erfc(alg.negate(x)), 1),
     "Gamma": lambda x: alg.exp(alg.apply("gammaln", x)) if x.bounds.low > 0 else _no_rule(),

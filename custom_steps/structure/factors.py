@@ -136,6 +136,10 @@ class _Splitter:
         elif partitions and (mask := _row_mask(expr, rows)) is not None:
             for part in _partition(Factor(self._origin, rows, expr), mask):
                 yield from self.density(part.rows, part.value, partitions - 1)
+        elif (mixed := _mixed_sum(expr, rows)) is not None:
+            outside = [part for part in alg.factors(expr) if part != mixed]
+            for term in mixed.args:
+                yield from self.density(rows, alg.mul(*outside, term), partitions)
         elif (inner := _single_sum(expr)) is not None:
             outside = alg.mul(*(part for part in alg.factors(expr) if part != inner))
             yield from self.density(
@@ -210,6 +214,15 @@ def _row_mask(expr: Expr, rows: Axis) -> Const | None:
 
 def _partition(factor: Factor, mask: Const) -> list[Factor]:
     return [factor.take(np.flatnonzero(side)) for side in (mask.values != 0, mask.values == 0)]
+
+
+def _mixed_sum(expr: Expr, rows: Axis) -> Expr | None:
+    """A sum that `expr` is a multiple of, and that hides a softplus among linear terms."""
+    for part in alg.factors(expr) if expr.finite else ():
+        links = [t for t in alg.terms(part) if alg.split_coefficient(t)[1].op == "softplus"]
+        if part.op == "add" and any(rows in link.loops for link in links):
+            return part
+    return None
 
 
 def _single_sum(expr: Expr) -> Total | None:

@@ -238,14 +238,25 @@ def log(x: Expr) -> Expr:
         return negate(softplus(negate(x.args[0])))
     if x.op == "ndtr":
         return _node("log_ndtr", x.args[0])
+    if len(terms(x)) == 2 and x.args[0] == ONE and (tail := negate(x.args[1])).op == "exp":
+        return log1mexp(tail.args[0])
     # Sums of exponentials underflow, so they are added on the log scale.
     if x.op == "add" and all(t.bounds.low >= 0 for t in x.args) and any(map(_has_exp, x.args)):
         first, rest = log(x.args[0]), log(add(*x.args[1:]))
         return softplus(rest) if first == ZERO else _node("logaddexp", first, rest)
+    if isinstance(x, Total) and x.fold == "mul" and x.body.bounds.low >= 0:
+        return Total("add", x.axis, log(x.body), x.groups, x.group)
     plain_sum = isinstance(x, Total) and x.fold == "add" and x.groups is None
     if plain_sum and isinstance(x, Total) and x.body.bounds.low >= 0 and _has_exp(x.body):
         return Total("logaddexp", x.axis, log(x.body))
     return _node("log", x)
+
+
+def log1mexp(x: Expr) -> Expr:
+    """log(1 - exp(x)), which is its own inverse: a censored density applies it twice."""
+    if x.op == "log" and (inner := negate(x.args[0])).op == "expm1":
+        return inner.args[0]
+    return _node("log", negate(_node("expm1", x)))
 
 
 def logsumexp(*args: Expr) -> Expr:
