@@ -3,6 +3,7 @@
 import arviz as az
 import numpy as np
 import pymc as pm
+from scipy import special
 
 import custom_steps as cs
 
@@ -77,3 +78,20 @@ def assert_toy_posterior(posterior):
     assert_moments(mu, 1.4103013, 0.29939893)
     assert_moments(posterior["phi"], 0.57326855, 0.18442597)
     assert_mean((mu - 1.4103013) * (sigma - 1.3749599), -0.14388248 * 0.29939893 * 0.23533273)
+
+
+def kinds():
+    return sorted(step.kind for step in cs.plan())
+
+
+def assert_weighted(draws, values, log_weights, **options):
+    """The draws have the moments of `values` under a grid's or an enumeration's weights."""
+    weights = special.softmax(np.ravel(log_weights))
+    values = np.reshape(values, (weights.size, *np.shape(draws)[2:]))
+    mean = np.tensordot(weights, values, 1)
+    assert_moments(draws, mean, np.sqrt(np.tensordot(weights, (values - mean) ** 2, 1)), **options)
+
+
+def grid(*ranges, points=80):
+    axes = [np.linspace(low, high, 2 * points + 1)[1::2] for low, high in ranges]
+    return [x.ravel() for x in np.meshgrid(*axes, indexing="ij")]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
+from functools import partial
 
 from custom_steps.planning.costs import reads_per_sweep, slow_function
 from custom_steps.planning.draft import Draft, Stage
@@ -18,11 +19,13 @@ from custom_steps.steps.collapsed import (
 from custom_steps.steps.conjugate import Conjugate
 from custom_steps.steps.enumeration import Enumerate
 from custom_steps.steps.gaussian import Gaussian, system_of
+from custom_steps.steps.interweaving import Rescale
 from custom_steps.steps.slice import BlockSlice, Slice
-from custom_steps.structure.factors import Declined, involving
-from custom_steps.symbolic.expressions import Variable
+from custom_steps.structure.factors import Declined, involving, prior_of
+from custom_steps.symbolic.expressions import Variable, unique
 
 _MOST_PARAMETERS = 20
+_MOST_ROWS_PER_ELEMENT = 20
 
 
 def plan_collapsed_moves(draft: Draft) -> None:
@@ -44,40 +47,30 @@ def _add(
     if small and not slow_function(draft.structure.factors, own):
         conditional = f"slice without {', '.join(partner.name for partner in partners)}"
         note = "runs only if tuning shows slow mixing"
-        settings = {"partners": len(partners), "on_probation": True}
-        draft.add(Stage.RIDGES, kind, [*own, *partners], conditional, note, **settings)
+        step = partial(kind, partners=len(partners), on_probation=True)
+        draft.add(Stage.RIDGES, step, [*own, *partners], conditional, note)
+
+
+def _rescaled(draft: Draft, effects: Sequence[Variable]) -> list[Variable]:
+    """The scales that are interwoven with some effects."""
+    pairs = [step.variables(draft.structure) for step in draft.steps if isinstance(step, Rescale)]
+    return list(unique(scale for effect, scale in pairs if effect in effects))
 
 
 def _scales_of_a_block(draft: Draft, block: list[Variable]) -> None:
-    if not system_of(draft.structure, block)[1]:
-        rescaled = [step.names for step in draft.steps if step.kind == "Rescale"]
-        names = {scale for effect, scale in rescaled if draft.structure.variables[effect] in block}
-        curved = draft.structure.is_curved
-        _add(
-            draft,
-            CollapsedGaussian,
-            [v for v in draft.variables if v.name in names and not curved(v.name)],
-            block,
-        )
+    _, latents = system_of(draft.structure, block)
+    if not latents:
+        _add(draft, CollapsedGaussian, _rescaled(draft, block), block)
 
 
 def _parameters_of_a_prior(draft: Draft, partner: Variable) -> None:
-    prior = [factor for factor in draft.structure.factors if factor.origin == partner.name]
-    sliced = {
-        name for step in draft.steps if isinstance(step, Slice | BlockSlice) for name in step.names
-    }
-    own = [
-        v
-        for v in draft.variables
-        if v.name in sliced and v.size == 1 and not v.discrete and involving(prior, [v])
-    ]
-    if own and not any(
-        step.kind == "Rescale" and partner.name in step.names for step in draft.steps
-    ):
-        factors = integrated_out(draft.structure, partner)
-        if sum(reads_per_sweep(variable, factors) for variable in own) <= 20 * partner.size * len(
-            own
-        ):
+    structure = draft.structure
+    slices = [step for step in draft.steps if isinstance(step, Slice | BlockSlice)]
+    scalars = [v for step in slices for v in step.variables(structure) if v.size == 1]
+    prior, rescaled = prior_of(partner, structure.factors), _rescaled(draft, [partner])
+    if own := [v for v in scalars if involving(prior, [v]) and not (v.discrete or v in rescaled)]:
+        factors = integrated_out(structure, partner)
+        if max(reads_per_sweep(v, factors) for v in own) <= _MOST_ROWS_PER_ELEMENT * partner.size:
             _add(draft, Collapsed, own, [partner])
 
 

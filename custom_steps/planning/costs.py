@@ -5,18 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from custom_steps.structure.factors import Factor, involving
-from custom_steps.structure.incidence import incidence
+from custom_steps.structure.incidence import reads_per_row
 from custom_steps.symbolic.expressions import Computed, Read, Variable
 
 
 def reads_per_sweep(variable: Variable, factors: Sequence[Factor]) -> int:
     """The rows evaluated when each element's conditional is evaluated once."""
-    patterns = [
-        (incidence(f.value, f.rows, variable), f.rows.size) for f in involving(factors, [variable])
-    ]
-    return sum(
-        rows * variable.size if pattern is None else pattern.nnz for pattern, rows in patterns
-    )
+    return int(sum(reads_per_row(f, [variable]).sum() for f in involving(factors, [variable])))
 
 
 def slow_function(factors: Sequence[Factor], variables: Sequence[Variable]) -> str | None:

@@ -15,7 +15,7 @@ from custom_steps.steps.flips import Lattice, SiteFlip, SwendsenWang
 from custom_steps.steps.network import Exchange, ForwardBackward, JointDiscrete, network_of
 from custom_steps.steps.slice import Slice
 from custom_steps.structure.factors import Declined, Factor, involving
-from custom_steps.structure.incidence import incidence
+from custom_steps.structure.incidence import reads_per_row
 from custom_steps.symbolic.expressions import Variable
 
 # A joint draw may cost this many single-site sweeps, unless single-site moves could be trapped.
@@ -24,6 +24,7 @@ _TRIVIAL_WORK = 20_000
 # Weighing every value beats slicing up to about this many values, or this much work.
 _FEW_VALUES = 24
 _LITTLE_WORK = 200_000
+_WORK_PER_ELEMENT = 4800
 _WEAK_COUPLING = 0.4
 
 
@@ -33,20 +34,17 @@ def is_enumerable(draft: Draft, variable: Variable) -> bool:
     if count <= _FEW_VALUES:
         return True
     factors = draft.structure.blanket(variable)
-    # A density that is a smooth function of a count has one mode, where slicing is much cheaper.
-    is_label = any(
-        variable in axis.selector.variables if axis.selector else False
-        for factor in factors
-        for node in factor.value.walk()
-        for axis in node.axes
-    ) or any(
-        node.op in ("lt", "le", "eq", "ne") and variable in node.variables
-        for f in factors
-        if not f.is_constraint
-        for node in f.value.walk()
-    )
     work = count * reads_per_sweep(variable, factors)
-    return is_label and work <= max(_LITTLE_WORK, 200 * variable.size * _FEW_VALUES)
+    affordable = work <= max(_LITTLE_WORK, _WORK_PER_ELEMENT * variable.size)
+    return affordable and _is_label(variable, factors)
+
+
+def _is_label(variable: Variable, factors: list[Factor]) -> bool:
+    """Whether it indexes or is compared. A smooth function of a count is cheaper to slice."""
+    nodes = [node for f in factors if not f.is_constraint for node in f.value.walk()]
+    comparisons = [node for node in nodes if node.op in ("lt", "le", "eq", "ne")]
+    selectors = [axis.selector for node in nodes for axis in node.axes if axis.selector]
+    return any(variable in expr.variables for expr in (*comparisons, *selectors))
 
 
 def plan_lattices(draft: Draft) -> None:
@@ -70,9 +68,8 @@ def plan_wide_integers(draft: Draft) -> None:
                     draft.add(Stage.PARAMETERS, Collapsed, [variable, partner], conditional)
                     break
         else:
-            draft.add(
-                Stage.PARAMETERS, Slice, [variable], "integer", "too many values to enumerate"
-            )
+            note = "too many values to enumerate"
+            draft.add(Stage.PARAMETERS, Slice, [variable], "integer", note)
 
 
 def _partners(draft: Draft, variable: Variable) -> list[Variable]:
@@ -92,9 +89,8 @@ def plan_finite(draft: Draft) -> None:
             except Declined as reason:
                 note = str(reason)
         for variable in group:
-            draft.add(
-                Stage.LABELS, Enumerate, [variable], "Bernoulli" if variable.is_binary else "", note
-            )
+            family = "Bernoulli" if variable.is_binary else "Categorical"
+            draft.add(Stage.LABELS, Enumerate, [variable], family, note)
 
 
 def _plan_joint(draft: Draft, group: list[Variable]) -> None:
@@ -102,42 +98,30 @@ def _plan_joint(draft: Draft, group: list[Variable]) -> None:
     network, factors = network_of(structure, group), structure.blanket(*group)
     single_site = sum(Choices(v).count * reads_per_sweep(v, factors) for v in group)
     is_chain = len(group) == 1 and group[0].name in structure.graphs.markov_chains
-    # Single moves get past an inequality, but perhaps not past other zeros.
-    zeros = [
-        f
-        for f in factors
-        if (f.value.op not in ("lt", "le") if f.is_constraint else not f.value.finite)
-    ]
-    can_trap = bool(zeros) and any(not table.value.finite for table in network.joint)
+    can_trap = any(map(_has_zeros, factors)) and any(not t.value.finite for t in network.joint)
     entries = network.operations + sum(table.rows.size * table.size for table in network.joint)
     if not (is_chain or can_trap) and entries > _TRIVIAL_WORK + _JOINT_DRAW_PRICE * single_site:
         raise Declined("a joint draw would cost more than it gains")
     draft.add(Stage.LABELS, ForwardBackward if is_chain else JointDiscrete, group)
 
 
+def _has_zeros(factor: Factor) -> bool:
+    """Leaving out plain inequalities, which single moves get past."""
+    return factor.value.op not in ("lt", "le") if factor.is_constraint else not factor.value.finite
+
+
 def plan_exchanges(draft: Draft) -> None:
     """Add moves for integers that an equation ties together, unless they are drawn jointly."""
-    integers = [variable for variable in draft.variables if variable.discrete]
-    equations = [
-        f for f in draft.structure.factors if f.is_constraint and _is_equation(f, integers)
-    ]
+    joint = {name for step in draft.steps if isinstance(step, JointDiscrete) for name in step.names}
+    integers = [v for v in draft.variables if v.discrete and v.name not in joint]
+    equations = [factor for factor in draft.structure.factors if _is_equation(factor, integers)]
     for group in linked_groups([v for v in integers if involving(equations, [v])], equations):
-        if not any(
-            isinstance(step, JointDiscrete) and group[0].name in step.names for step in draft.steps
-        ):
-            draft.add(
-                Stage.RIDGES,
-                Exchange,
-                group,
-                note=f"single moves would break {involving(equations, group)[0]}",
-            )
+        note = f"single moves would break {involving(equations, group)[0]}"
+        draft.add(Stage.RIDGES, Exchange, group, note=note)
 
 
 def _is_equation(factor: Factor, integers: list[Variable]) -> bool:
-    if not any(node.op == "eq" for node in factor.value.walk()):
+    """Whether a constraint tests an equality of several of the integers' elements."""
+    if not (factor.is_constraint and any(node.op == "eq" for node in factor.value.walk())):
         return False
-    patterns = [incidence(factor.value, factor.rows, variable) for variable in integers]
-    return (
-        any(p is None for p in patterns)
-        or np.max(sum(np.diff(p.indptr) for p in patterns if p is not None)) > 1
-    )
+    return bool(np.max(reads_per_row(factor, integers)) > 1)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
 
 import networkx as nx
 
@@ -46,11 +45,10 @@ class Draft:
         variables: Sequence[Variable],
         conditional: str = "",
         note: str = "",
-        **settings: Any,
     ) -> None:
         graphs = self.structure.graphs
         rvs = [graphs.rvs[variable.name] for variable in variables]
-        step = kind(rvs if len(rvs) > 1 else rvs[0], model=graphs.model, **settings)
+        step = kind(rvs if len(rvs) > 1 else rvs[0], model=graphs.model)
         step.conditional, step.note = conditional or step.conditional, note or step.note
         step.is_automatic = True
         if not step.reads_graphs:

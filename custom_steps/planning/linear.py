@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from custom_steps.planning.costs import reads_per_sweep
 from custom_steps.planning.draft import Draft, Stage, linked_groups
@@ -11,7 +11,7 @@ from custom_steps.steps.collapsed import CollapsedGaussian
 from custom_steps.steps.gaussian import Gaussian, system_of
 from custom_steps.steps.newton import Newton, NewtonSites
 from custom_steps.structure.derivatives import degree, partials
-from custom_steps.structure.factors import Declined, involving
+from custom_steps.structure.factors import Declined, Factor, involving, prior_of
 from custom_steps.structure.gaussian import GaussianSystem, is_unbounded, require_quadratic
 from custom_steps.structure.links import Link, links_of
 from custom_steps.structure.sites import Site
@@ -22,34 +22,39 @@ _FACTORISATION_PRICE = 6
 _TRIVIAL_OPERATIONS = 3000
 _MOST_COEFFICIENTS = 60
 _MOST_SHARED = 5
+_FEW = 10  # Up to this many elements are coefficients rather than an effect or a field.
 _MOST_TRIALS_PER_ROW = 3  # A Polya-Gamma draw costs one for each trial.
 _ROWS_FOR_NORMALITY = 30  # For each coefficient.
 _MOST_INDICATOR_OPERATIONS = 3e8
 
+type Requirement = Callable[[Sequence[Variable], Sequence[Factor]], object]
 
-def _largest_sets(
-    draft: Draft, require: Callable[[list[Variable]], object]
-) -> list[list[Variable]]:
-    """Greedy groups of open variables that pass `require` together. A product splits them."""
+
+def _largest_sets(draft: Draft, require: Requirement) -> list[list[Variable]]:
+    """Greedy groups of open variables that meet a requirement together. A product splits them."""
+    structure = draft.structure
+
+    def admit(members: list[Variable], variable: Variable) -> bool:
+        try:
+            require([*members, variable], structure.factors)
+        except Declined:
+            return False
+        members.append(variable)
+        return True
+
     sets: list[list[Variable]] = []
-    curved = draft.structure.is_curved
-    for variable in (v for v in draft.open if is_unbounded(v) and not curved(v.name)):
-        for members in (*sets, []):
-            with contextlib.suppress(Declined):
-                require([*members, variable])
-                if not members:
-                    sets.append(members)
-                members.append(variable)
-                break
+    for variable in draft.open:
+        if is_unbounded(variable) and not structure.is_curved(variable.name):
+            new: list[Variable] = []
+            if not any(admit(members, variable) for members in sets) and admit(new, variable):
+                sets.append(new)
     groups = []
     for k, members in enumerate(sets):
         # A later set also takes what it can of earlier ones, as a slope does its intercept.
         widened = list(members)
         for variable in (v for earlier in sets[:k] for v in earlier if v.size <= _MOST_SHARED):
-            with contextlib.suppress(Declined):
-                require([*widened, variable])
-                widened.append(variable)
-        linked = linked_groups(widened, draft.structure.factors)
+            admit(widened, variable)
+        linked = linked_groups(widened, structure.factors)
         groups += [group for group in linked if set(group) & set(members)]
     return groups
 
@@ -80,71 +85,55 @@ def _affordable_block(draft: Draft, group: list[Variable]) -> list[Variable]:
 
 
 def plan_gaussian_blocks(draft: Draft) -> None:
-    structure = draft.structure
-    for group in _largest_sets(
-        draft, lambda members: require_quadratic(members, structure.factors)
-    ):
+    for group in _largest_sets(draft, require_quadratic):
         if not (block := _affordable_block(draft, group)):
             continue
         if others := _indicators(draft, block) or _field_scales(draft, block):
             names = ", ".join(variable.name for variable in others)
             conditional = f"{names} without the rest, then multivariate Normal"
-            draft.add(
-                Stage.LOCATIONS,
-                CollapsedGaussian,
-                [*others, *block],
-                conditional,
-                partners=len(block),
-            )
+            collapsed = partial(CollapsedGaussian, partners=len(block))
+            draft.add(Stage.LOCATIONS, collapsed, [*others, *block], conditional)
         else:
             draft.add(Stage.LOCATIONS, Gaussian, block, "multivariate Normal")
+
+
+def _scaling(draft: Draft, block: Sequence[Variable]) -> list[Variable]:
+    """The open variables that enter the block's precision."""
+    squares = [f for f in draft.structure.blanket(*block) if degree(f.value, block) == 2]
+    return [v for v in draft.open if v not in block and involving(squares, [v])]
 
 
 def _indicators(draft: Draft, block: Sequence[Variable]) -> list[Variable]:
     """Binary variables that switch the block's elements on and off."""
     system, _ = system_of(draft.structure, block)
-    squares = [f for f in draft.structure.blanket(*block) if degree(f.value, block) == 2]
-    cost = system.operations + system.assembly.nnz
-    binary = [v for v in draft.open if v.is_binary and involving(squares, [v])]
-    return [
-        v for v in binary if v.size <= system.size and v.size * cost <= _MOST_INDICATOR_OPERATIONS
-    ]
+    most = min(system.size, _MOST_INDICATOR_OPERATIONS / (system.operations + system.assembly.nnz))
+    return [v for v in _scaling(draft, block) if v.is_binary and v.size <= most]
 
 
 def _field_scales(draft: Draft, block: Sequence[Variable]) -> list[Variable]:
     """The scalars that a smooth field, such as a random walk, would hold almost still."""
-    structure = draft.structure
 
     def is_field(variable: Variable) -> bool:
-        prior = [factor for factor in structure.blanket(variable) if factor.origin == variable.name]
-        return variable.size > 10 and not Site(variable, prior).independent
+        prior = prior_of(variable, draft.structure.factors)
+        return variable.size > _FEW and not Site(variable, prior).independent
 
-    if not any(map(is_field, block)):
-        return []
-    squares = [f for f in structure.blanket(*block) if degree(f.value, block) == 2]
-    return [
-        v
-        for v in draft.open
-        if v.size == 1 and not v.discrete and v not in block and involving(squares, [v])
-    ]
+    scalars = [v for v in _scaling(draft, block) if v.size == 1 and not v.discrete]
+    return scalars if any(map(is_field, block)) else []
 
 
 def plan_linear_models(draft: Draft) -> None:
     """Logit, probit and log-linear models."""
     structure = draft.structure
-    for group in _largest_sets(draft, lambda members: links_of(members, structure.factors)):
+    for group in _largest_sets(draft, links_of):
         links, _ = links_of(group, structure.factors)
         if not links:
             continue
-        if (
-            _suits_augmentation(group, links)
-            and (block := _affordable_block(draft, group)) == group
-        ):
+        if _suits_augmentation(group, links) and _affordable_block(draft, group) == group:
             latents = "Polya-Gamma" if links[0].op == "softplus" else "latent normals"
-            draft.add(Stage.LOCATIONS, Gaussian, block, f"multivariate Normal, given {latents}")
+            draft.add(Stage.LOCATIONS, Gaussian, group, f"multivariate Normal, given {latents}")
             continue
         linked = [v for v in group if links_of([v], structure.factors)[0]]
-        fixed = [v for v in linked if not is_effect(draft, v)]
+        fixed = [v for v in linked if not _is_effect(draft, v)]
         for effect in (v for v in linked if v not in fixed):
             draft.add(Stage.LOCATIONS, NewtonSites, [effect], note=_stopped_by(draft, [effect]))
         for members in linked_groups(fixed, structure.factors):
@@ -156,31 +145,25 @@ def _stopped_by(draft: Draft, variables: Sequence[Variable]) -> str:
     return f"not conjugate: {links_of(variables, draft.structure.factors)[0][0].factor}"
 
 
-def is_effect(draft: Draft, variable: Variable) -> bool:
-    """Whether a variable is many independent elements, or has a prior with parameters to learn."""
-    prior = [
-        factor for factor in draft.structure.blanket(variable) if factor.origin == variable.name
-    ]
-    links, _ = links_of([variable], draft.structure.factors)
-    slopes = [part.slope for link in links for part in partials(link.predictor, [variable])]
-    hierarchical = any(f.value.variables != {variable} for f in prior) or any(
-        s.variables for s in slopes
-    )
-    return variable.size > (1 if hierarchical else 10) and _is_separable(draft, variable)
+def _is_effect(draft: Draft, variable: Variable) -> bool:
+    """Whether a variable is independent elements that are many, or whose scale is to be learnt."""
+    factors = draft.structure.factors
+    links, _ = links_of([variable], factors)
+    centred = any(factor.value.variables != {variable} for factor in prior_of(variable, factors))
+    scaled = any(p.slope.variables for link in links for p in partials(link.predictor, [variable]))
+    return variable.size > (1 if centred or scaled else _FEW) and _is_separable(draft, variable)
 
 
 def _suits_augmentation(group: Sequence[Variable], links: Sequence[Link]) -> bool:
+    """Latent variables are robust but costly, so few coefficients with much data go to Newton."""
     if not all(link.can_augment for link in links):
         return False
     rows = sum(link.factor.rows.size for link in links)
     trials = sum(_typical(link) * link.factor.rows.size for link in links)
     size = sum(variable.size for variable in group)
-    nearly_normal = (
-        size <= _MOST_COEFFICIENTS
-        and trials >= _ROWS_FOR_NORMALITY * size
-        and all(v.size <= 10 or len(group) <= 2 for v in group)
-    )
-    return trials <= _MOST_TRIALS_PER_ROW * rows and not nearly_normal
+    has_effects = len(group) > 2 and any(variable.size > _FEW for variable in group)
+    nearly_normal = size <= min(_MOST_COEFFICIENTS, trials / _ROWS_FOR_NORMALITY)
+    return trials <= _MOST_TRIALS_PER_ROW * rows and (has_effects or not nearly_normal)
 
 
 def _typical(link: Link) -> float:

@@ -19,9 +19,8 @@ from custom_steps.steps.gibbs import Gibbs
 from custom_steps.steps.interweaving import Rescale, Shift
 from custom_steps.steps.slice import BlockSlice, Slice
 from custom_steps.structure.factors import Declined
-from custom_steps.structure.gaussian import is_unbounded
 from custom_steps.structure.model import Structure
-from custom_steps.structure.symmetries import rescaling, shifting
+from custom_steps.structure.symmetries import Move, rescaling, shifting
 from custom_steps.symbolic.expressions import Variable
 from custom_steps.symbolic.operations import LARGEST
 
@@ -54,10 +53,8 @@ def choose_steps(structure: Structure, covered: Collection[str]) -> list[Step]:
         return draft.steps
     # Gibbs updates around a large NUTS block would only slow its mixing.
     whole = NUTS(list(structure.graphs.rvs.values()), structure.graphs.model)
-    whole.conditional = (
-        f"the whole model, by {'nutpie' if importlib.util.find_spec('nutpie') else 'PyMC'}"
-    )
-    whole.note = nuts.note
+    sampler = "nutpie" if importlib.util.find_spec("nutpie") else "PyMC"
+    whole.conditional, whole.note = f"the whole model, by {sampler}", nuts.note
     return [whole] if are_differentiable(whole.model, whole.names) else draft.steps
 
 
@@ -109,16 +106,11 @@ def _plan_ridges(draft: Draft) -> None:
     movable = [v for v in draft.variables if not v.discrete and not structure.is_curved(v.name)]
     for effect in (v for v in movable if v.size > 1 and (v.upper >= LARGEST).all()):
         apart = _updated_apart(draft, effect, movable)
-        coefficients = [
-            variable for variable in apart if is_unbounded(variable) and variable.size < effect.size
-        ]
-        for kind, move in (
-            (
-                Shift,
-                shifting(effect, coefficients, structure.factors) if is_unbounded(effect) else None,
-            ),
-            (Rescale, rescaling(effect, structure.factors, apart)),
-        ):
+        moves: dict[type[Step], Move | None] = {
+            Shift: shifting(effect, apart, structure.factors),
+            Rescale: rescaling(effect, structure.factors, apart),
+        }
+        for kind, move in moves.items():
             if move is not None and not slow_function(structure.factors, list(move.moved)):
                 draft.add(Stage.RIDGES, kind, list(move.moved))
 

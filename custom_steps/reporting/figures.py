@@ -8,6 +8,7 @@ from math import ceil
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogLocator, NullFormatter
 from PIL import Image
 
@@ -23,7 +24,7 @@ def style() -> AbstractContextManager[None]:
     """Return the context in which to draw, leaving the user's own settings as they were."""
     return mpl.rc_context(
         {
-            "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
+            "axes.prop_cycle": cycler(color=COLOURS),
             "axes.spines.right": False,
             "axes.spines.top": False,
             "axes.titlesize": 10,

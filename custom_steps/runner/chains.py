@@ -15,7 +15,7 @@ from custom_steps.compiler.source import ELEMENT, VALUE
 from custom_steps.kernels import loop
 from custom_steps.runner import states
 from custom_steps.runner.sampler import Sampler, Schedule
-from custom_steps.structure.starts import State
+from custom_steps.structure.states import State
 from custom_steps.symbolic.expressions import Array
 
 STRETCH_SECONDS = 0.1

@@ -14,7 +14,8 @@ from custom_steps.planning.plans import Plan
 from custom_steps.runner.chains import Position, Snapshot
 from custom_steps.runner.sampler import Schedule
 from custom_steps.structure.model import Structure
-from custom_steps.structure.starts import State, find_start
+from custom_steps.structure.starts import find_start
+from custom_steps.structure.states import State
 
 type Initvals = Mapping[Any, Any] | Sequence[Mapping[Any, Any] | None] | None
 

@@ -83,12 +83,8 @@ class Collapsed(Collapsing):
             write_slices(code, own[0], factors)
         else:
             write_block_slices(code, structure, own, factors)
-        write_conjugate(
-            code,
-            structure.site(partner),
-            checked_conditional(structure, partner),
-            structure.factors,
-        )
+        conditional = checked_conditional(structure, partner)
+        write_conjugate(code, structure.site(partner), conditional, structure.factors)
 
 
 def integrated_out(structure: Structure, partner: Variable) -> list[Factor]:
@@ -112,11 +108,8 @@ class CollapsedGaussian(Collapsing):
         system, latents = system_of(structure, partners)
         if latents:
             raise Declined(f"not Gaussian: {latents[0][0].factor}")
-        solver, whole, marginal = (
-            Solver(system),
-            Density.of(structure.blanket(*own, *partners)),
-            Code(),
-        )
+        solver, marginal = Solver(system), Code()
+        whole = Density.of(structure.blanket(*own, *partners))
         targets.require(marginal, whole.allowed)
         correction = solver.integrate(marginal)
         integral = marginal.routine(f"{correction} + {marginal.value(whole.value)}")
@@ -150,9 +143,8 @@ def summed_out(structure: Structure, labels: Variable) -> list[Factor]:
     element, value = Axis(labels.size), Axis(int(labels.upper.max() - labels.lower.min() + 1))
     candidate = Const(labels.lower.min() + np.arange(value.size), [value])
     lower, upper = (alg.lookup(ends, element.index) for ends in (labels.lower, labels.upper))
-    terms = [
-        Density(alg.all_of(alg.at_most(lower, candidate), alg.at_most(candidate, upper)), ZERO).expr
-    ]
+    inside = alg.all_of(alg.at_most(lower, candidate), alg.at_most(candidate, upper))
+    terms = [Density(inside, ZERO).expr]
     for factor in factors:
         reads = single_reads(factor, labels)
         if len(reads) != 1 or not reads[0].position.static or factor.is_constraint:

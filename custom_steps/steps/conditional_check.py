@@ -11,7 +11,7 @@ from custom_steps.graphs.random_variables import Distribution
 from custom_steps.graphs.tensors import Tensor
 from custom_steps.structure.factors import Density
 from custom_steps.structure.model import Structure
-from custom_steps.structure.starts import State, density_at
+from custom_steps.structure.states import State, density_at
 from custom_steps.symbolic.expressions import Array, Variable
 from custom_steps.symbolic.operations import LARGEST
 

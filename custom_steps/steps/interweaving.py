@@ -12,7 +12,7 @@ from custom_steps.steps.base import Step
 from custom_steps.steps.gaussian import Solver
 from custom_steps.steps.slice import write_slices
 from custom_steps.structure.factors import Declined
-from custom_steps.structure.gaussian import GaussianSystem
+from custom_steps.structure.gaussian import GaussianSystem, is_quadratic, is_unbounded
 from custom_steps.structure.model import Structure
 from custom_steps.structure.symmetries import Move, rescaling, shifting
 from custom_steps.symbolic.expressions import Axis
@@ -58,11 +58,9 @@ def _write_move(code: Code, structure: Structure, move: Move) -> None:
     amount, factors = move.amount, move.factors(structure.factors)
     with code.loop(Axis(amount.size)) as index:
         code.store(amount, index, repr(move.identity))
-    try:
-        if move.identity:
-            raise Declined("a stretch is positive")
+    if is_unbounded(amount) and is_quadratic([amount], factors):
         Solver(GaussianSystem([amount], factors)).draw(code)
-    except Declined:
+    else:
         write_slices(code, amount, factors)
     # Each new value reads only its own old one, and variables that do not move.
     for variable, at in move.moved.items():

@@ -12,7 +12,7 @@ import pandas as pd
 from custom_steps.structure.factors import Factor
 from custom_steps.structure.thresholds import by_threshold
 from custom_steps.symbolic import algebra as alg
-from custom_steps.symbolic.expressions import ONE, Array, Axis, Const, Expr, Total
+from custom_steps.symbolic.expressions import ONE, Array, Axis, Const, Expr, Total, is_plain
 from custom_steps.symbolic.rewriting import Substitution, gather, groups_by, total
 
 # Fewer rows are not worth a loop of their own unless they are this much fewer.
@@ -27,12 +27,7 @@ def with_condensed_sums(expr: Expr) -> Expr:
     """`expr` with each of its sums over data reduced in the same way."""
     shorter = {}
     for node in expr.walk(lambda node: not isinstance(node, Total)):
-        if (
-            isinstance(node, Total)
-            and node.fold == "add"
-            and node.finite
-            and not (node.axes or node.groups)
-        ):
+        if is_plain(node) and node.finite and not node.axes:
             whole = Factor("", node.axis, node.body)
             if (parts := condensed([whole])) != [whole]:
                 shorter[node] = alg.add(*(total("add", part.rows, part.value) for part in parts))
@@ -98,7 +93,7 @@ def _linear_in_data(expr: Expr) -> list[_Columns]:
         data, state = alg.split_coefficient(term)
         if state == ONE:
             constant.append(_Columns(data, ONE, single))
-        elif isinstance(state, Total) and state.fold == "add" and state.groups is None:
+        elif is_plain(state):
             inner_data, inner_state = alg.split_coefficient(state.body)
             columns.append(
                 _Columns(alg.combine(np.multiply, data, inner_data), inner_state, state.axis)

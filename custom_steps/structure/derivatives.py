@@ -10,7 +10,7 @@ from functools import cache
 from scipy import sparse
 
 from custom_steps.symbolic import algebra as alg
-from custom_steps.symbolic.expressions import ONE, ZERO, Axis, Expr, Read, Total, Variable
+from custom_steps.symbolic.expressions import ONE, ZERO, Axis, Expr, Read, Total, Variable, is_plain
 from custom_steps.symbolic.rewriting import gather, resummed
 
 # The links of generalised linear models, with their derivatives.
@@ -34,7 +34,7 @@ def degree(expr: Expr, variables: Collection[Variable]) -> float:
             return 0
         if isinstance(node, Read):
             return 1 if node.source in variables and of(node.position) == 0 else math.inf
-        if isinstance(node, Total) and node.fold == "add" and node.groups is None:
+        if is_plain(node):
             return of(node.body)
         if node.op == "add" or (node.op == "where" and of(node.args[0]) == 0):
             return max(map(of, node.args))

@@ -19,6 +19,7 @@ from custom_steps.symbolic.expressions import (
     Flat,
     Total,
     Variable,
+    is_plain,
     unique,
 )
 from custom_steps.symbolic.printing import describe
@@ -55,6 +56,10 @@ class Factor:
 def involving(factors: Iterable[Factor], variables: Collection[Variable]) -> list[Factor]:
     """The Markov blanket of some variables."""
     return [factor for factor in factors if not factor.value.variables.isdisjoint(variables)]
+
+
+def prior_of(variable: Variable, factors: Iterable[Factor]) -> list[Factor]:
+    return [factor for factor in involving(factors, [variable]) if factor.origin == variable.name]
 
 
 @dataclass(frozen=True)
@@ -110,6 +115,7 @@ class _Splitter:
         self._flattened: dict[tuple[Axis, Axis], tuple[Axis, Substitution]] = {}
 
     def density(self, rows: Axis, expr: Expr, partitions: int) -> Iterator[Factor]:
+        """Take apart sums, choices and limits, until a factor is one product on all of its rows."""
         if alg.is_data(expr):
             yield from self.constraint(rows, alg.combine(np.isfinite, expr))
             return
@@ -137,9 +143,9 @@ class _Splitter:
             for part in _partition(Factor(self._origin, rows, expr), mask):
                 yield from self.density(part.rows, part.value, partitions - 1)
         elif (mixed := _mixed_sum(expr, rows)) is not None:
-            outside = [part for part in alg.factors(expr) if part != mixed]
+            rest = [part for part in alg.factors(expr) if part != mixed]
             for term in mixed.args:
-                yield from self.density(rows, alg.mul(*outside, term), partitions)
+                yield from self.density(rows, alg.mul(*rest, term), partitions)
         elif (inner := _single_sum(expr)) is not None:
             outside = alg.mul(*(part for part in alg.factors(expr) if part != inner))
             yield from self.density(
@@ -156,7 +162,7 @@ class _Splitter:
         if condition.op == "and":
             for part in condition.args:
                 yield from self.constraint(rows, part)
-        elif isinstance(condition, Total) and condition.fold == "and" and not condition.groups:
+        elif is_plain(condition, "and"):
             yield from self.constraint(*self._flatten(rows, condition.axis, condition.body))
         elif (mask := _row_mask(condition, rows)) is not None:
             for side in _partition(Factor(self._origin, rows, condition), mask):
@@ -228,7 +234,4 @@ def _mixed_sum(expr: Expr, rows: Axis) -> Expr | None:
 def _single_sum(expr: Expr) -> Total | None:
     """The sum that `expr` is a multiple of, if nothing else in it loops."""
     looping = [p for p in alg.factors(expr) if any(isinstance(n, Total) for n in p.walk())]
-    match looping:
-        case [Total(fold="add", groups=None) as inner]:
-            return inner
-    return None
+    return looping[0] if len(looping) == 1 and is_plain(looping[0]) else None

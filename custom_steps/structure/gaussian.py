@@ -17,7 +17,7 @@ from scipy import sparse
 from custom_steps.structure.derivatives import degree, design, partials
 from custom_steps.structure.elimination import eliminate
 from custom_steps.structure.factors import Declined, Factor, involving
-from custom_steps.structure.incidence import incidence
+from custom_steps.structure.incidence import reads_per_row
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import ZERO, Array, Axis, Const, Expr, Read, Variable, unique
 from custom_steps.symbolic.operations import LARGEST
@@ -32,9 +32,14 @@ def is_unbounded(variable: Variable) -> bool:
     return not variable.discrete and bool(everywhere.all())
 
 
+def is_quadratic(variables: Sequence[Variable], factors: Sequence[Factor]) -> bool:
+    own = involving(factors, variables)
+    return all(not f.is_constraint and degree(f.value, variables) <= 2 for f in own)
+
+
 def require_quadratic(variables: Sequence[Variable], factors: Sequence[Factor]) -> None:
-    for factor in involving(factors, variables):
-        if factor.is_constraint or degree(factor.value, variables) > 2:
+    for factor in factors:
+        if not is_quadratic(variables, [factor]):
             raise Declined(f"not Gaussian: {factor}")
 
 
@@ -73,15 +78,8 @@ class GaussianSystem:
         self._assemble(row, column, source, data)
 
     def _entry_count(self, factor: Factor) -> float:
-        patterns = ((incidence(factor.value, factor.rows, v), v.size) for v in self.variables)
-        widths = sum(
-            np.full(factor.rows.size, n) if p is None else np.diff(p.indptr) for p, n in patterns
-        )
-        return (
-            float(np.sum(np.square(widths, dtype=float)))
-            if degree(factor.value, self.variables) == 2
-            else 0
-        )
+        is_square = degree(factor.value, self.variables) == 2
+        return float(np.square(reads_per_row(factor, self.variables)).sum()) if is_square else 0.0
 
     def _entries(self, factor: Factor) -> Iterator[_Entries]:
         gram = self._gram(factor)
@@ -142,6 +140,7 @@ class GaussianSystem:
             if data == ZERO:
                 continue
             weight = alg.mul(state, chosen)
+            weight = next((w for w in self.weights if w == weight), weight)  # For its axes' order.
             used = unique([*weight.loops, *(axis for at in positions for axis in at.axes)])
             for axis in axes:
                 if axis not in used:

@@ -3,12 +3,24 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 from scipy import sparse
 
+from custom_steps.structure.factors import Factor
 from custom_steps.symbolic import algebra as alg
-from custom_steps.symbolic.expressions import ONE, Axis, Const, Expr, Read, Total, Variable, unique
+from custom_steps.symbolic.expressions import (
+    ONE,
+    Array,
+    Axis,
+    Const,
+    Expr,
+    Read,
+    Total,
+    Variable,
+    unique,
+)
 
 _MOST_PAIRS = 30_000_000
 
@@ -69,3 +81,12 @@ def _pairs(rows: Axis, position: Const, used: Const, size: int) -> sparse.csr_ar
     mask = used.over(*axes) != 0
     pairs = (rows.index.positions(*axes)[mask], position.positions(*axes)[mask])
     return sparse.csr_array((np.ones(mask.sum(), dtype=bool), pairs), (rows.size, size))
+
+
+def reads_per_row(factor: Factor, variables: Iterable[Variable]) -> Array:
+    """How many of the variables' elements each row of a factor can read."""
+    counts = np.zeros(factor.rows.size)
+    for variable in variables:
+        pattern = incidence(factor.value, factor.rows, variable)
+        counts += variable.size if pattern is None else np.diff(pattern.indptr)
+    return counts

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from custom_steps.structure.derivatives import LINKS, degree
 from custom_steps.structure.factors import Declined, Factor, involving, resplit
+from custom_steps.structure.gaussian import is_quadratic
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import Expr, Read, Variable
 
@@ -47,7 +48,7 @@ def links_of(
     """The variables' factors as links and quadratic ones. Raises `Declined` if any is neither."""
     links, quadratic = [], []
     for factor in involving(factors, variables):
-        if not factor.is_constraint and degree(factor.value, variables) <= 2:
+        if is_quadratic(variables, [factor]):
             quadratic.append(factor)
         elif (link := _link(factor, variables)) is not None:
             links.append(link)

@@ -18,15 +18,10 @@ from custom_steps.graphs.tensors import Tensor
 from custom_steps.structure import factors as fac
 from custom_steps.structure.condensing import condensed
 from custom_steps.structure.factors import Factor
-from custom_steps.structure.pinning import pinned
 from custom_steps.structure.sites import Site
-from custom_steps.structure.starts import (
-    State,
-    candidate,
-    confined,
-    find_start,
-)
-from custom_steps.structure.supports import tightened, within_bounds
+from custom_steps.structure.starts import find_start
+from custom_steps.structure.states import State, candidate, confined
+from custom_steps.structure.supports import narrowed, tightened, within_bounds
 from custom_steps.structure.verification import agrees_with_pymc
 from custom_steps.symbolic import rewriting
 from custom_steps.symbolic.expressions import Array, Flat, Variable
@@ -59,11 +54,13 @@ class Structure:
             prior = self._term(self.lowering(), name)
             self.variables[name], _ = tightened(variable, prior)
         self._example = confined(self.variables, self._example, rng)
-        self.lower = self.lowering()
-        self.factors = [factor for name in graphs.terms for factor in self._term(self.lower, name)]
-        self.narrowed: set[str] = set()  # The variables that more than their own prior confines.
-        self._absorb_bounds()
-        self.factors = [f for f in condensed(self.factors) if f.is_constraint or f.value.variables]
+        lower, declared = self.lowering(), self.variables
+        factors = [factor for name in graphs.terms for factor in self._term(lower, name)]
+        self.variables, factors = narrowed(declared, factors, keep_whole=graphs.lattices)
+        # The variables that more than their own prior confines.
+        self.narrowed = {name for name in declared if declared[name] != self.variables[name]}
+        self.lower = self.lowering() if self.narrowed else lower
+        self.factors = [f for f in condensed(factors) if f.is_constraint or f.value.variables]
         self._distrust_mismatches()
 
     def remember[T](self, key: Hashable, compute: Callable[[], T]) -> T:
@@ -104,13 +101,9 @@ class Structure:
         def pruned() -> Structure:
             other = copy.copy(self)
             gone = {self.variables[name] for name in names}
-            informed = [
-                f.origin for f in fac.involving(self.factors, gone) if f.origin not in names
-            ]
-            if informed := informed or sorted(self.narrowed.intersection(names)):
-                raise fac.Declined(
-                    f"{informed[0]} has changed since this plan was made: make a new one"
-                )
+            origins = {factor.origin for factor in fac.involving(self.factors, gone)}
+            if informed := origins.difference(names) | self.narrowed.intersection(names):
+                raise fac.Declined(f"{min(informed)} has changed since the plan: make a new one")
             other.factors = [f for f in self.factors if f.value.variables.isdisjoint(gone)]
             other.factors = [f for f in other.factors if f.is_constraint or f.origin not in names]
             other._remembered = {key: x for key, x in self._remembered.items() if key == "probes"}
@@ -124,18 +117,13 @@ class Structure:
         def straightened() -> Structure:
             other, own = copy.copy(self), {self.variables[name] for name in names}
             # The coordinates cannot break the check that the sum is zero.
-            checks = [
-                f
-                for f in self.factors
-                if f.is_constraint and f.origin in names and f.value.variables <= own
-            ]
-            other.factors = self.charted(names, [f for f in self.factors if f not in checks])
-            other.variables = self.variables | {
-                name: self.chart(name).coordinates for name in names
-            }
+            checks = [f for f in self.factors if f.is_constraint and f.value.variables <= own]
+            kept = [f for f in self.factors if not (f in checks and f.origin in names)]
+            charts = {name: self.chart(name) for name in names}
+            other.factors = self.charted(names, kept)
+            other.variables = self.variables | {n: c.coordinates for n, c in charts.items()}
             probes = [
-                state
-                | {name: self.evaluate(self.chart(name).forward.flat, state) for name in names}
+                state | {n: self.evaluate(c.forward.flat, state) for n, c in charts.items()}
                 for state in self.probes()
             ]
             other._straightened, other._remembered = names, {"probes": probes}
@@ -232,47 +220,17 @@ class Structure:
             states = self.probes()
         except (ValueError, IndexError):  # The user may yet give a start, or be told what is wrong.
             return
-        if wrong := [
-            name for name in self.graphs.terms if not agrees_with_pymc(self, name, states)
-        ]:
+        wrong = [name for name in self.graphs.terms if not agrees_with_pymc(self, name, states)]
+        if wrong:
             self.factors = [factor for factor in self.factors if factor.origin not in wrong]
             self.factors += [factor for name in wrong for factor in self._whole_term(name)]
             self._remembered.clear()
-
-    def _absorb_bounds(self) -> None:
-        """Move constraints such as N >= k into the variables' bounds."""
-        narrower = {}
-        for name, variable in self.variables.items():
-            bounded, absorbed = tightened(variable, self.factors)
-            self.factors = [factor for factor in self.factors if factor not in absorbed]
-            if bounded is not variable:
-                narrower[variable] = bounded
-                self.narrowed.add(name)
-        self._replace(narrower)
-        discrete = [
-            v
-            for name, v in self.variables.items()
-            if v.discrete and name not in self.graphs.lattices
-        ]
-        narrower = pinned(discrete, self.factors)
-        self.narrowed.update(variable.name for variable in narrower)
-        self._replace(narrower)
-
-    def _replace(self, narrower: dict[Variable, Variable]) -> None:
-        if narrower:
-            self.variables |= {variable.name: variable for variable in narrower.values()}
-            substitute = Substitution(
-                variables={old: Tensor.reading(new, new.shape).at for old, new in narrower.items()}
-            )
-            rewritten = (replace(factor, value=substitute(factor.value)) for factor in self.factors)
-            self.factors = [part for factor in rewritten for part in fac.resplit(factor)]
-            self.lower = self.lowering()
 
 
 class _Memo:
     """Kept on the model, so that it lives as long as the model. Pickles as empty."""
 
-    definition: list[Any] = []  # noqa: RUF012
+    definition: Sequence[Any] = ()
     digest = b""
     graphs: ModelGraphs
     structure: Structure

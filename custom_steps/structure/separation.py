@@ -168,6 +168,10 @@ def linear_limit(condition: Expr, read: Read) -> tuple[str, Expr] | None:
         return None
     rising = slope.bounds.low > 0
     bound = alg.negate(alg.divide(slack.get(ONE, ZERO), slope))
+    if read.integer:  # A whole bound such as 1 / (1 / 99) must not be lost to rounding.
+        nearest = alg.apply("rint", bound)
+        is_whole = alg.less(alg.absolute(alg.subtract(bound, nearest)), Const(1e-9))
+        bound = alg.where(is_whole, nearest, bound)
     if read.integer and condition.op == "lt":
         bound = (
             alg.add(alg.apply("floor", bound), 1)

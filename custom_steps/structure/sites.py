@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from custom_steps.structure.factors import Density, Factor, involving
-from custom_steps.structure.incidence import incidence
+from custom_steps.structure.incidence import incidence, reads_per_row
 from custom_steps.structure.separation import Separated, Separator, linear_limit, merged
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import (
@@ -60,10 +60,8 @@ class Site:
     @cached_property
     def independent(self) -> bool:
         """Whether the elements are independent given the other variables."""
-        patterns = (incidence(f.value, f.rows, self.variable) for f in self.residuals)
-        return self.variable.size == 1 or not (
-            self._coupled or any(p is None or np.diff(p.indptr).max() > 1 for p in patterns)
-        )
+        shared = (reads_per_row(factor, [self.variable]).max() > 1 for factor in self.residuals)
+        return self.variable.size == 1 or not (self._coupled or any(shared))
 
     @cached_property
     def limited(self) -> bool:

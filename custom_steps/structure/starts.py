@@ -2,108 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from custom_steps.graphs import interpreter
-from custom_steps.graphs.model_graphs import ModelGraphs
-from custom_steps.structure.factors import Density, Factor
+from custom_steps.structure.factors import Factor
 from custom_steps.structure.incidence import incidence
+from custom_steps.structure.states import (
+    State,
+    anywhere,
+    candidate,
+    confined,
+    drawn_in,
+    inside,
+    substitution,
+)
 from custom_steps.symbolic.expressions import Array, Flat, Variable
-from custom_steps.symbolic.rewriting import Substitution, at_state, evaluate
+from custom_steps.symbolic.rewriting import evaluate
 
 if TYPE_CHECKING:
     from custom_steps.structure.model import Structure
 
-type State = dict[str, Array]
-
 _MOST_REPAIRS = 400
 _MOST_CLASSES = 20
 _EXTREME = 1e100  # A log density beyond this is about to overflow.
-_FAR = 1e12  # A bound beyond this says nothing about where to start.
-
-
-def candidate(
-    graphs: ModelGraphs,
-    rng: np.random.Generator,
-    given: State | None = None,
-    *,
-    dispersed: bool = True,
-) -> State:
-    """Real values jittered around PyMC's defaults, and integers drawn from their priors."""
-
-    def computed(starts: list[Any]) -> State:
-        by_name = dict(zip(graphs.rvs, starts, strict=True))
-        fixed = {by_name[name]: x.astype(by_name[name].dtype) for name, x in (given or {}).items()}
-        with np.errstate(all="ignore"):
-            values = interpreter.evaluate(starts, fixed, rng)
-        return {name: np.array(x, dtype=float) for name, x in zip(by_name, values, strict=True)}
-
-    try:
-        return computed(graphs.dispersed_starts if dispersed else graphs.central_starts)
-    except (ValueError, NotImplementedError):  # A prior has no draws, or none for its parameters.
-        return computed(graphs.central_starts)
-
-
-def confined(variables: Mapping[str, Variable], state: State, rng: np.random.Generator) -> State:
-    """The state with elements outside their bounds moved inside."""
-    return {
-        name: np.where(_inside(v, state[name]), state[name].ravel(), _anywhere(v, rng)).reshape(
-            v.shape
-        )
-        for name, v in variables.items()
-    }
-
-
-def drawn_in(
-    structure: Structure, state: State, names: Iterable[str], given: State | None = None
-) -> State:
-    """The state with some real variables a thousand times nearer to PyMC's default start."""
-    rng = np.random.default_rng(0)
-    centre = confined(
-        structure.variables, candidate(structure.graphs, rng, given, dispersed=False), rng
-    )
-    reals = [name for name in names if not structure.variables[name].discrete]
-    return state | {name: centre[name] + 1e-3 * (state[name] - centre[name]) for name in reals}
-
-
-def _inside(variable: Variable, value: Array) -> Array:
-    flat = value.ravel()
-    whole = flat == np.floor(flat) if variable.discrete else True
-    return (variable.lower <= flat) & (flat <= variable.upper) & whole
-
-
-def _anywhere(variable: Variable, rng: np.random.Generator, spread: float = 1.0) -> Array:
-    lower, upper = variable.lower, variable.upper + variable.discrete
-    offset = spread * rng.standard_normal(variable.size)
-    values = np.select(
-        [(lower > -_FAR) & (upper < _FAR), lower > -_FAR, upper < _FAR],
-        [
-            lower + (upper - lower) * rng.random(variable.size),
-            lower + abs(offset),
-            upper - abs(offset),
-        ],
-        offset,
-    )
-    return np.clip(np.floor(values) if variable.discrete else values, lower, variable.upper)
-
-
-def _substitution(variables: Mapping[str, Variable], state: State) -> Substitution:
-    return at_state({variable: state[name] for name, variable in variables.items()})
-
-
-def density_at(density: Density, variables: Mapping[str, Variable], state: State) -> float:
-    at = _substitution(variables, state)
-    inside = all(_inside(v, state[name]).all() for name, v in variables.items())
-    return (
-        float(evaluate(at, density.value)) if inside and evaluate(at, density.allowed) else -np.inf
-    )
 
 
 def _broken_rows(structure: Structure, state: State) -> list[tuple[Factor, Array]]:
-    at = _substitution(structure.variables, state)
+    at = substitution(structure.variables, state)
 
     def broken(factors: Iterable[Factor]) -> Iterator[tuple[Factor, Array]]:
         for factor in factors:
@@ -134,9 +61,9 @@ def _impossible(structure: Structure, broken: list[tuple[Factor, Array]]) -> str
 def _require_inside(structure: Structure, state: State) -> None:
     for name, value in state.items():
         variable = structure.variables[name]
-        if not (inside := _inside(variable, value)).all():
+        if not (allowed := inside(variable, value)).all():
             raise ValueError(
-                f"impossible start: {name} cannot be {value.ravel()[~inside][0]:g}, given the "
+                f"impossible start: {name} cannot be {value.ravel()[~allowed][0]:g}, given the "
                 "model and its data"
             )
 
@@ -157,7 +84,7 @@ def find_start(structure: Structure, rng: np.random.Generator, given: State | No
     variables, graphs = structure.variables, structure.graphs
     state = confined(variables, candidate(graphs, rng, given), rng)
     for name in (name for name in graphs.lattices if name not in given):
-        state[name] = _anywhere(variables[name], rng).reshape(variables[name].shape)
+        state[name] = anywhere(variables[name], rng).reshape(variables[name].shape)
     # Latent presence and survival are repaired at once by setting them to one.
     ends, shrinks = ["upper", "lower"], 3
     for attempt in range(_MOST_REPAIRS):
@@ -183,7 +110,7 @@ def find_start(structure: Structure, rng: np.random.Generator, given: State | No
             if graphs.is_curved(name):
                 state[name] = fresh[name]
                 continue
-            wide = _anywhere(variable, rng, spread=10 ** rng.uniform(-1, 1 + attempt / 40))
+            wide = anywhere(variable, rng, spread=10 ** rng.uniform(-1, 1 + attempt / 40))
             new = fresh[name].ravel() if rng.random() < 0.3 else wide
             chosen = mask & (rng.random(variable.size) < 0.5)
             state[name] = np.where(chosen, new, state[name].ravel()).reshape(variable.shape)
@@ -199,13 +126,8 @@ def _with_informed_labels(
     """
     for name, variable in structure.variables.items():
         count = variable.upper.max(initial=0) - variable.lower.min(initial=0) + 1
-        if (
-            name in given
-            or not variable.discrete
-            or not count <= min(_MOST_CLASSES, variable.size / 4)
-        ):
-            continue
-        if not (site := structure.site(variable)).independent:
+        is_labels = variable.discrete and count <= min(_MOST_CLASSES, variable.size / 4)
+        if name in given or not is_labels or not (site := structure.site(variable)).independent:
             continue
         values = np.arange(variable.lower.min(), variable.upper.max() + 1)
         candidates = np.clip(values[:, None], variable.lower, variable.upper)

@@ -2,17 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from custom_steps.structure.factors import Factor, involving, require
+from custom_steps.structure.factors import Factor, involving, require, resplit
+from custom_steps.structure.pinning import pinned
 from custom_steps.structure.separation import linear_limit
 from custom_steps.structure.sites import single_reads
 from custom_steps.symbolic import algebra as alg
-from custom_steps.symbolic.expressions import Array, Const, Flat, Variable
+from custom_steps.symbolic.expressions import Array, Const, Flat, Read, Variable
 from custom_steps.symbolic.operations import LARGEST, SMALLEST
+from custom_steps.symbolic.rewriting import Substitution
+
+
+def narrowed(
+    variables: dict[str, Variable], factors: list[Factor], keep_whole: Collection[str]
+) -> tuple[dict[str, Variable], list[Factor]]:
+    """Move constraints such as N >= k, and zero probabilities, into the variables' bounds.
+
+    The variables in `keep_whole` have no single elements pinned down.
+    """
+    tighter = {}
+    for variable in variables.values():
+        tighter[variable], absorbed = tightened(variable, factors)
+        factors = [factor for factor in factors if factor not in absorbed]
+    factors = _replaced(factors, tighter)
+    fewer = pinned(
+        [v for v in tighter.values() if v.discrete and v.name not in keep_whole], factors
+    )
+    return {v.name: fewer.get(v, v) for v in tighter.values()}, _replaced(factors, fewer)
+
+
+def _replaced(factors: list[Factor], successors: dict[Variable, Variable]) -> list[Factor]:
+    reads = {old: partial(Read, new) for old, new in successors.items() if new != old}
+    if not reads:
+        return factors
+    substitute = Substitution(variables=reads)
+    return [part for f in factors for part in resplit(replace(f, value=substitute(f.value)))]
 
 
 def tightened(variable: Variable, factors: Iterable[Factor]) -> tuple[Variable, list[Factor]]:

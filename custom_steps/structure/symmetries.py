@@ -52,11 +52,8 @@ class Move:
         substitute = Substitution(variables=self.moved)
         affected = [f for f in fac.involving(factors, self.moved) if f not in self.unaffected]
         changed = [replace(factor, value=substitute(factor.value)) for factor in affected]
-        parts = [
-            part
-            for f in (*changed, Factor("", Axis(1), self.log_jacobian))
-            for part in fac.resplit(f)
-        ]
+        changed.append(Factor("", Axis(1), self.log_jacobian))
+        parts = [part for factor in changed for part in fac.resplit(factor)]
         for variable, at in self.moved.items():
             parts += within_bounds(variable, Tensor(variable.shape, at).flat)
         return fac.involving(parts, [self.amount])
@@ -64,12 +61,8 @@ class Move:
 
 def _prior_mean(effect: Variable, prior: Sequence[Factor]) -> Callable[[Const], Expr] | None:
     """The mean of each element, if the prior has one square (effect - mean)^2 for each."""
-    match [
-        (f, p.args[0])
-        for f in prior
-        for p in alg.factors(f.value)
-        if p.op == "power" and effect in p.variables
-    ]:
+    powers = [(f, part) for f in prior for part in alg.factors(f.value) if part.op == "power"]
+    match [(factor, part.args[0]) for factor, part in powers if effect in part.variables]:
         case [(factor, inside)] if degree(inside, [effect]) == 1:
             parts = list(partials(inside, [effect]))
         case _:
@@ -84,10 +77,6 @@ def _prior_mean(effect: Variable, prior: Sequence[Factor]) -> Callable[[Const], 
     return (lambda at: gather(mean, factor.rows, alg.lookup(rows, at))) if mean.finite else None
 
 
-def _prior(effect: Variable, factors: Sequence[Factor]) -> list[Factor]:
-    return [f for f in fac.involving(factors, [effect]) if f.origin == effect.name]
-
-
 def _scale_in(product: Expr, movable: Collection[Variable]) -> tuple[Read, float, bool] | None:
     """A single number s that `product` is proportional to s^p, or else to exp(p s), in."""
     for part in alg.factors(product):
@@ -96,10 +85,9 @@ def _scale_in(product: Expr, movable: Collection[Variable]) -> tuple[Read, float
         if on_log_scale:
             coefficient, base = alg.split_coefficient(part.args[0])
             exponent = alg.number(coefficient) or 0.0
-        usable = (
-            isinstance(base, Read) and base.source in movable and not base.axes and not base.integer
-        )
-        if usable and isinstance(base, Read) and exponent and (on_log_scale or base.bounds.low > 0):
+        if not (isinstance(base, Read) and base.source in movable) or base.axes or base.integer:
+            continue
+        if exponent and (on_log_scale or base.bounds.low > 0):
             return base, exponent, on_log_scale
     return None
 
@@ -108,7 +96,7 @@ def rescaling(
     effect: Variable, factors: Sequence[Factor], movable: Collection[Variable]
 ) -> Move | None:
     """Stretch an effect about its mean, and change its scale parameter to match."""
-    prior = _prior(effect, factors)
+    prior = fac.prior_of(effect, factors)
     others = [variable for variable in movable if variable != effect and not variable.simplex]
     for square in (factor.value for factor in prior if degree(factor.value, [effect]) == 2):
         if is_unbounded(effect) and (scale := _scale_in(square, others)) is not None:
@@ -166,7 +154,10 @@ def shifting(
     The sum in which they meet stays as it is: a linear predictor, or else the effect's own
     deviation from its prior mean.
     """
-    prior = _prior(effect, factors)
+    if not is_unbounded(effect):
+        return None
+    partners = [v for v in partners if is_unbounded(v) and v.size < min(effect.size, _MOST_SHIFTED)]
+    prior = fac.prior_of(effect, factors)
     curved = [f for f in fac.involving(factors, [effect]) if degree(f.value, [effect]) > 1]
     for kept in ([f for f in curved if f not in prior], [f for f in curved if f in prior]):
         sums = [(f, node) for f in kept for node in _linear_parts(f.value, effect)]
@@ -194,29 +185,34 @@ def _stacked_design(
     return (sparse.vstack(blocks, format="csr"), common.pop()) if len(common) == 1 else None
 
 
+def _confounded(
+    slopes: sparse.csr_array, partner: tuple[sparse.csr_array, Expr] | None
+) -> Iterator[tuple[int, Array]]:
+    """Each column of a partner's design that the effect can match, with the values that do so."""
+    if partner is None or partner[1] != ONE:
+        return
+    squares = np.maximum((slopes * slopes).sum(axis=0), SMALLEST)
+    for j, column in enumerate(partner[0].toarray().T):
+        direction = slopes.T @ column / squares
+        if abs(slopes @ direction - column).max() < 1e-13 * abs(column).max():
+            yield j, direction
+
+
 def _shift_within(
     effect: Variable, partners: Sequence[Variable], sums: Sequence[tuple[Factor, Expr]]
 ) -> Move | None:
     if (own := _stacked_design(sums, effect)) is None or np.diff(own[0].indptr).max() > 1:
         return None
     slopes, scale = own
-    squares = np.maximum((slopes * slopes).sum(axis=0), SMALLEST)
-    columns: list[tuple[Variable, int, Array]] = []
-    for partner in partners:
-        # A partner must enter the factors through these sums alone.
-        blind = Substitution(nodes={node: Read(effect, ZERO) for _, node in sums})
-        hidden = partner in scale.variables or any(
-            partner in blind(f.value).variables for f, _ in sums
-        )
-        other = None if hidden or partner.size > _MOST_SHIFTED else _stacked_design(sums, partner)
-        if other is None or other[1] != ONE:
-            continue
-        for j, column in enumerate(other[0].toarray().T):
-            direction = slopes.T @ column / squares
-            if column.any() and np.allclose(
-                slopes @ direction, column, rtol=0, atol=1e-13 * abs(column).max()
-            ):
-                columns.append((partner, j, direction))
+    # A partner must enter the factors through these sums alone.
+    blind = Substitution(nodes={node: Read(effect, ZERO) for _, node in sums})
+    elsewhere = scale.variables.union(*(blind(factor.value).variables for factor, _ in sums))
+    columns = [
+        (partner, j, direction)
+        for partner in partners
+        if partner not in elsewhere
+        for j, direction in _confounded(slopes, _stacked_design(sums, partner))
+    ]
     if not columns or scale.bounds.low <= 0:
         return None
     amount, inner = Variable("shift", [len(columns)]), Axis(len(columns))

@@ -9,7 +9,7 @@ import numpy as np
 
 from custom_steps.graphs.interpreter import Compiled, Program
 from custom_steps.structure.factors import Density
-from custom_steps.structure.starts import State, density_at, drawn_in
+from custom_steps.structure.states import State, density_at, drawn_in
 
 if TYPE_CHECKING:
     from custom_steps.structure.model import Structure

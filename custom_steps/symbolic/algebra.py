@@ -24,6 +24,7 @@ from custom_steps.symbolic.expressions import (
     Expr,
     Read,
     Total,
+    is_plain,
     unique,
 )
 from custom_steps.symbolic.operations import ANYTHING, LARGEST, OPERATIONS
@@ -109,10 +110,14 @@ def _node(op: str, *args: Expr) -> Expr:
     bounds = operation.bounds(*(arg.bounds for arg in args))
     if operation.costly and any(arg.bounds == ANYTHING for arg in args):
         bounds = ANYTHING
-    elif bounds.low == bounds.high:
+    elif bounds.low == bounds.high and (not operation.costly or all(map(_is_pinned, args))):
         return Const(bounds.low)
     integer = all(arg.integer for arg in args) if operation.integer is None else operation.integer
     return Apply(op, args, bounds, integer)
+
+
+def _is_pinned(x: Expr) -> bool:
+    return x.bounds.low == x.bounds.high
 
 
 def _join(op: str, args: Sequence[Expr], empty: Expr) -> Expr:
@@ -246,8 +251,7 @@ def log(x: Expr) -> Expr:
         return softplus(rest) if first == ZERO else _node("logaddexp", first, rest)
     if isinstance(x, Total) and x.fold == "mul" and x.body.bounds.low >= 0:
         return Total("add", x.axis, log(x.body), x.groups, x.group)
-    plain_sum = isinstance(x, Total) and x.fold == "add" and x.groups is None
-    if plain_sum and isinstance(x, Total) and x.body.bounds.low >= 0 and _has_exp(x.body):
+    if is_plain(x) and x.body.bounds.low >= 0 and _has_exp(x.body):
         return Total("logaddexp", x.axis, log(x.body))
     return _node("log", x)
 

@@ -12,7 +12,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -324,6 +324,11 @@ class Total(Expr):
         counts = np.array([axis.size]) if groups is None else np.diff(groups.starts)
         self.bounds = body.bounds.folded(fold, int(counts.min()), int(counts.max()))
         self.integer = body.integer and fold != "logaddexp"
+
+
+def is_plain(expr: Expr, fold: str = "add") -> TypeGuard[Total]:
+    """Whether `expr` is a total over the whole of its axis."""
+    return isinstance(expr, Total) and expr.fold == fold and expr.groups is None
 
 
 def _outside(axes: Iterable[Axis], bound: Axis) -> Iterator[Axis]:
