@@ -10,10 +10,10 @@ demo: $(READY)  ## Write a worked report to out/toy_normal/report.html
 	$(BIN)/python -m custom_steps run toy_normal --out out/toy_normal --overwrite
 
 test: lint  ## Lint, type-check and run the tests
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n 2
 
 test-slow: $(READY)  ## Run the long statistical tests
-	$(BIN)/python -m pytest -m slow
+	$(BIN)/python -m pytest -n 2 -m slow
 
 lint: $(READY)
 	$(BIN)/ruff check .
