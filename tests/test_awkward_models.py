@@ -169,3 +169,14 @@ def test_a_whole_bound_survives_rounding():
         draws = run()["k"]
     k = np.arange(1, 100)
     assert_weighted(draws, k, 100 * np.log(k))
+
+
+def test_every_chain_keeps_the_order_of_states_that_the_priors_give():
+    typical, rng = np.array([13.0, 20.0, 30.0]), np.random.default_rng(0)
+    y = rng.poisson(np.repeat(typical[[0, 1, 2, 1, 0, 2]], 40))
+    with pm.Model():
+        transition = pm.Dirichlet("transition", 1 + 7 * np.eye(3))
+        state = cs.MarkovChain("state", np.ones(3) / 3, transition, shape=y.size)
+        pm.Poisson("y", pm.Gamma("rate", 50, 50 / typical)[state], observed=y)
+        rates = run(draws=50, tune=100, chains=12)["rate"].mean("draw")
+    assert (np.diff(rates) > 3).all()

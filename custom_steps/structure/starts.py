@@ -7,13 +7,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from custom_steps.structure.factors import Factor
+from custom_steps.structure.factors import Density, Factor, prior_of
 from custom_steps.structure.incidence import incidence
+from custom_steps.structure.sites import Site
 from custom_steps.structure.states import (
     State,
     anywhere,
     candidate,
+    central_state,
     confined,
+    density_at,
     drawn_in,
     inside,
     substitution,
@@ -83,6 +86,7 @@ def find_start(structure: Structure, rng: np.random.Generator, given: State | No
     _require_inside(structure, given)
     variables, graphs = structure.variables, structure.graphs
     state = confined(variables, candidate(graphs, rng, given), rng)
+    state |= {n: _within_its_prior(structure, n, state) for n in variables if n not in given}
     for name in (name for name in graphs.lattices if name not in given):
         state[name] = anywhere(variables[name], rng).reshape(variables[name].shape)
     # Latent presence and survival are repaired at once by setting them to one.
@@ -127,7 +131,7 @@ def _with_informed_labels(
     for name, variable in structure.variables.items():
         count = variable.upper.max(initial=0) - variable.lower.min(initial=0) + 1
         is_labels = variable.discrete and count <= min(_MOST_CLASSES, variable.size / 4)
-        if name in given or not is_labels or not (site := structure.site(variable)).independent:
+        if name in given or not is_labels or (site := _site_apart(structure, variable)) is None:
             continue
         values = np.arange(variable.lower.min(), variable.upper.max() + 1)
         candidates = np.clip(values[:, None], variable.lower, variable.upper)
@@ -138,9 +142,42 @@ def _with_informed_labels(
             continue
         noisy = np.nan_to_num(weights, nan=-np.inf) + rng.gumbel(size=weights.shape)
         labels = candidates[noisy.argmax(axis=0), np.arange(variable.size)]
-        if (labels == values[:, None]).mean(axis=1).min() > 0.1 / values.size:
-            state = state | {name: labels.reshape(variable.shape)}
+        informed = state | {name: labels.reshape(variable.shape)}
+        is_spread = (labels == values[:, None]).mean(axis=1).min() > 0.1 / values.size
+        if is_spread and not _broken_rows(structure, informed):
+            state = informed
     return state
+
+
+def _site_apart(structure: Structure, variable: Variable) -> Site | None:
+    """A conditional with independent elements: the full one, or that without a linking prior."""
+
+    def derive() -> Site | None:
+        if (site := structure.site(variable)).independent:
+            return site
+        children = [f for f in structure.blanket(variable) if f.origin != variable.name]
+        return site if (site := Site(variable, children)).independent else None
+
+    return structure.remember(("site apart", variable), derive)
+
+
+def _within_its_prior(structure: Structure, name: str, state: State) -> Array:
+    """A jittered value, drawn in until it is no further out than its prior would put it.
+
+    Informative priors are often what tells classes apart, and a wider start could swap them.
+    """
+    variable, value = structure.variables[name], state[name]
+    prior = prior_of(variable, structure.factors)
+    if variable.discrete or any(f.is_constraint or f.value.variables != {variable} for f in prior):
+        return value
+    density, only = structure.remember(("prior", name), lambda: Density.of(prior)), {name: variable}
+    centre = structure.remember("centre", lambda: central_state(structure))[name]
+    least = density_at(density, only, {name: centre}) - variable.size
+    for _ in range(0 if structure.graphs.is_curved(name) and not variable.simplex else 20):
+        if density_at(density, only, {name: value}) >= least:
+            break
+        value = (value + centre) / 2
+    return value
 
 
 def _blame(broken: list[tuple[Factor, Array]], variables: list[Variable]) -> dict[Variable, Array]:

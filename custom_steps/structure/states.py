@@ -52,14 +52,18 @@ def confined(variables: Mapping[str, Variable], state: State, rng: np.random.Gen
     return moved
 
 
+def central_state(structure: Structure, given: State | None = None) -> State:
+    """PyMC's default start, within the variables' bounds."""
+    rng = np.random.default_rng(0)
+    default = candidate(structure.graphs, rng, given, dispersed=False)
+    return confined(structure.variables, default, rng)
+
+
 def drawn_in(
     structure: Structure, state: State, names: Iterable[str], given: State | None = None
 ) -> State:
     """The state with some real variables a thousand times nearer to PyMC's default start."""
-    rng = np.random.default_rng(0)
-    centre = confined(
-        structure.variables, candidate(structure.graphs, rng, given, dispersed=False), rng
-    )
+    centre = central_state(structure, given)
     reals = [name for name in names if not structure.variables[name].discrete]
     return state | {name: centre[name] + 1e-3 * (state[name] - centre[name]) for name in reals}
 

@@ -270,7 +270,8 @@ def logsumexp(*args: Expr) -> Expr:
 
 
 def _has_exp(x: Expr) -> bool:
-    return any(part.op == "exp" for part in factors(x))
+    """Whether it could underflow. The exponentials in `logsumexp` are shifted already."""
+    return any(part.op == "exp" and part.args[0].op != "deviation" for part in factors(x))
 
 
 def softplus(x: Expr) -> Expr:
