@@ -42,9 +42,12 @@ def seconds_per_sweep(model: pm.Model, **options: Any) -> float:
 
 
 def seconds_per_pymc_sweep(model: pm.Model, sweeps: int, **options: Any) -> float:
-    """CPU time through `pm.sample`."""
-    _, seconds = timed_pm_sample(draws=sweeps, tune=0, model=model, random_seed=1, **options)
-    return seconds / sweeps
+    """CPU time through `pm.sample`, less that of a short run, since steps compile on first use."""
+    _, short, long = (
+        timed_pm_sample(draws=draws, tune=0, model=model, random_seed=1, **options)[1]
+        for draws in (2, 2, 2 + sweeps)
+    )
+    return (long - short) / sweeps
 
 
 def microseconds(ours: float, theirs: float) -> str:

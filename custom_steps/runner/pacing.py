@@ -28,6 +28,6 @@ def pacing(structure: Structure, steps: Sequence[Step], pace: Buffer) -> Routine
         step.is_automatic and not step.routine(structure)[0].calls_python for step in steps
     ):
         rows = sum(step.rows_evaluated(structure) for step in steps)
-        if (most := min(_MOST_PASSES, _ROWS_PER_SWEEP // max(rows, 1))) > 1:
-            watch(code, watched, probation.set_pace, pace, most)
+        most = min(_MOST_PASSES, _ROWS_PER_SWEEP // max(rows, 1))
+        watch(code, watched, probation.set_pace, pace, most)
     return code.routine()
