@@ -130,7 +130,7 @@ def plot(ratios: pd.DataFrame, cases: pd.Index, path: Path) -> None:
     axes.set_xscale("log")
     axes.set_xlim(min(0.5, ranked["ratio"].min() / 1.5), max(20, ranked["ratio"].max() * 4))
     axes.set_ylim(-0.7, len(ranked) - 0.3)
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_locator(LogLocator(numticks=20))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.set_xlabel("Our effective draws per CPU second, over the best peer's (1 is level)")

@@ -102,7 +102,8 @@ def rescaling(
         if is_unbounded(effect) and (scale := _scale_in(square, others)) is not None:
             move = _rescaling(effect, _prior_mean(effect, prior) or (lambda _: ZERO), *scale, 2)
             return move and replace(move, centred=True)
-    for product, order in _products(effect, [f for f in factors if f not in prior]):
+    children = [f for f in factors if f not in prior and degree(f.value, [effect]) > 1]
+    for product, order in _products(effect, children):
         if (scale := _scale_in(product, others)) is not None:
             return _rescaling(effect, lambda _: ZERO, *scale, order)
     return None
