@@ -14,6 +14,9 @@ TOY_DATA = np.array([
     -0.111, 4.019, 1.128, 2.707, 1.86, 0.337, 0.383, 2.579, 0.357, 2.079,
     1.737, 1.234, -1.552, 2.991, 2.122, 1.387, 1.706, 2.562, 3.111, 0.284,
 ])  # fmt: skip
+_RNG = np.random.default_rng(3)
+NOISE = _RNG.normal(size=(4, 60))
+UNIFORMS = _RNG.random(400)
 
 
 def run(runner="cs", step=None, draws=None, **options):

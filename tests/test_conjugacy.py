@@ -325,9 +325,10 @@ def test_derived_conditionals_of_a_random_model(seed):
             assert expected == change(site, site.density.expr), name
         site = structure.site(variable)
         if not variable.discrete and (conditional := attempt(conjugate, site)):
-            found = change(site, conditional.log_density(site.value))
-            # Without data, a bounded variable's conditional is no member of the family.
-            assert expected == found or (conditional.truncated and np.isnan(found.expected)), name
+            found = change(site, conditional.log_kernel(site.value))
+            # Without data, a uniform variable has no Normal mean.
+            is_flat = str(conditional) == "truncated Normal" and np.isnan(found.expected)
+            assert expected == found or is_flat, name
             assert checked_conditional(structure, variable).family == conditional.family
 
     block = [variable for variable in structure.variables.values() if is_unbounded(variable)]
@@ -358,3 +359,11 @@ def quadratic(structure, system, state):
     for variable in system.variables:
         x[system.places(variable)] = state[variable.name]
     return values[system.rows.size :] @ x - x @ (lower + np.tril(lower, -1).T) @ x / 2
+
+
+def test_a_scale_without_data_keeps_its_prior():
+    with pm.Model():
+        sd = pm.InverseGamma("sd", 3, 2, shape=2)
+        pm.Normal("y", 0, sd[0], observed=Y)
+        assert "rejection" in cs.plan()[0].conditional
+        assert_distribution(run()["sd"][..., 1], stats.invgamma(3, scale=2))

@@ -5,8 +5,8 @@ import pytest
 from scipy import special
 
 from custom_steps.compiler.code import Code
-from custom_steps.compiler.routines import RNG, Buffer, Memory
-from custom_steps.kernels import polya_gamma, random, simd
+from custom_steps.compiler.routines import RNG, STATUS, Buffer, Memory
+from custom_steps.kernels import labels, polya_gamma, random, simd
 from custom_steps.kernels import special as ours
 from custom_steps.symbolic.expressions import Axis
 
@@ -60,3 +60,30 @@ def test_polya_gamma_has_its_laplace_transform(tilt):
         exact = (np.cosh(tilt / 2) / np.cosh(np.sqrt(tilt**2 / 4 + t / 2))) ** 2
         values = np.exp(-t * draws)
         assert abs(values.mean() - exact) < 4.5 * values.std() / np.sqrt(values.size)
+
+
+def test_the_rough_exponential_is_within_its_stated_error():
+    x = np.linspace(-60, 0, 200_001)
+    np.testing.assert_allclose(mapped(simd.rough_exp, x), np.exp(x), rtol=simd.ROUGHNESS)
+
+
+@pytest.mark.parametrize("values", [2, 3, 8, 30])
+@pytest.mark.parametrize("shared", [False, True])
+def test_labels_are_those_of_the_exact_weights(values, shared):
+    """Not merely in distribution: each is where its own uniform draw falls."""
+    rng, n = np.random.default_rng(values), 200_000
+    logs = rng.normal(size=(values, n)) * 10 ** rng.uniform(-1, 2.5, n) + rng.normal(0, 1e4, n)
+    odd = rng.random((values - 1, n)) < 0.05
+    logs[1:][odd] = rng.choice([-np.inf, np.inf, np.nan], odd.sum())
+    logs = rng.permuted(logs, axis=0)
+    code, memory, chosen, words = Code(), Memory(0), Buffer(n), Buffer(n, np.uint64)
+    arrays = chosen, 5.0, logs.flatten(), words
+    if shared:
+        code.call(labels.pick_alike, RNG, STATUS, *arrays, np.arange(n, dtype="u4"), Buffer(2 * n))
+    else:
+        code.call(labels.pick_roughly, RNG, *arrays, values)
+        code.call(labels.settle, STATUS, *arrays, Buffer(values))
+    memory.link(code.routine())()
+    sums = special.softmax(np.where(logs < np.inf, logs, -np.inf), axis=0).cumsum(axis=0)
+    assert np.array_equal(memory[chosen], 5 + (sums <= memory[words] / 2.0**64).sum(axis=0))
+    assert memory[STATUS] == 0

@@ -31,6 +31,7 @@ from custom_steps.symbolic.expressions import Array, Variable
 _PILOT_DRAWS = 500
 _BATCH = _PILOT_DRAWS // (RIVALS + 3)  # The replicates at each state of the other variables.
 _NEGLIGIBLE_CORRELATION = 0.1
+_RETUNING_SWEEPS = 200
 _MOST_UPDATES_IN_GAP = 5000  # Of single elements.
 _MOST_SWEEPS_IN_GAP = 256
 _MOST_ELEMENTS = 500  # Of a larger variable, evenly spaced ones are ranked.
@@ -130,7 +131,10 @@ class Experiment:
         return code.routine()
 
     def _begin(self) -> None:
+        # A conditional's shape may vary widely with the other variables, as in a funnel.
         self._background.place(self._memory)
+        self._memory[CLOCK][1] = 0
+        self._reference.retune(_RETUNING_SWEEPS)
         self._memory[CLOCK][1] = 0
 
     def _recorded(self) -> Array:
@@ -155,7 +159,6 @@ class Experiment:
     def _tune(self) -> None:
         for _ in range(TUNING_SWEEPS // 100):
             self._begin()
-            self._reference(100, tuning=True)
             self._step(100, tuning=True)
 
     def _find_gap(self) -> int:

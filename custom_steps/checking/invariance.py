@@ -23,7 +23,7 @@ _SUSPICIOUS = 0.05  # A first round below this p-value is followed by a larger o
 _GLARING = 1e-9  # Below this, a second round of the same size is enough.
 _FEWEST_REPLICATES, _MOST_REPLICATES = 1000, 10_000
 _UPDATES = 400_000
-_UNSOUND_CONTROL = 0.005
+_UNSOUND_CONTROL = 1e-4, 0.005  # A control voids a glaring failure, or a slight one, below this.
 
 
 def check(
@@ -120,7 +120,7 @@ def _verdict(step: Step, name: str, experiment: Experiment, ranks: Ranks, level:
     word, note = PASSES, ""
     if p_value.min() < level:
         word, note = FAILS, f"{label} {_symptom(shown, p_value)}"
-        if _adjusted(ranks.controls).min() < _UNSOUND_CONTROL:
+        if _adjusted(ranks.controls).min() < np.clip(np.cbrt(p_value.min()), *_UNSOUND_CONTROL):
             word = UNTESTED
             note += ", but the reference fails its own test: it may be trapped in one mode"
     elif columns and not ranks.moved[columns].any():

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from custom_steps.compiler.code import Code
-from custom_steps.compiler.routines import STATUS, Buffer, Memory, Routine
+from custom_steps.compiler.routines import RNG, STATUS, Buffer, Memory, Routine
 from custom_steps.compiler.source import ELEMENT, VALUE
 from custom_steps.kernels import loop
 from custom_steps.kernels.frames import Frame
@@ -43,6 +43,8 @@ class Sweeps:
         self._memory, self._error = memory, error
         self._activities = [*activities, "computing the log density"]
         handles = np.array([memory.link(routine).handle for routine in routines], np.int64)
+        arguments = (x for routine in routines for x in routine.walk() if isinstance(x, Buffer))
+        self._learnt = set(arguments) - {RNG, STATUS}
 
         def linked(tuning: int) -> Frame:
             code = Code()
@@ -53,6 +55,12 @@ class Sweeps:
             )
 
         self._frames, self._clock = (linked(0), linked(1)), memory[CLOCK]
+
+    def retune(self, sweeps: int) -> None:
+        """Forget all tuning, and tune to the present state of the other variables."""
+        for buffer in self._learnt:
+            self._memory[buffer][:] = buffer.initial
+        self(sweeps, tuning=True)
 
     def __call__(self, sweeps: int, times: int = 1, tuning: bool = False) -> None:
         """Make so many sweeps and then a record, so many times."""

@@ -37,6 +37,7 @@ from custom_steps.symbolic.expressions import (
     Read,
     Total,
     Variable,
+    is_plain,
     unique,
 )
 from custom_steps.symbolic.operations import IDENTITIES, OPERATIONS
@@ -141,6 +142,7 @@ class Code(Placement):
             return _POWERS[exponent].format(self._real(args[0]))
         if op == "log" and ONE in alg.terms(args[0]):
             op, args, source = "log1p", (alg.subtract(args[0], ONE),), "math.log1p({})"
+        op = "log" if op == "log_shares" else op
         if op in _VECTORISABLE and self.scopes[-1].vectorisable:
             source = f"simd.{op}({{}})"
         return source.format(*map(self._real, args))
@@ -194,22 +196,28 @@ class Code(Placement):
                 known.update(zip(new, emit(new), strict=True))
 
     def _emit_totals(self, totals: Sequence[Total]) -> list[str]:
-        names = [self.let(self._start(total)) for total in totals]
+        names = {total: self.let(self._start(total)) for total in totals}
+        # Many logarithms are summed more quickly as the logarithms of a few products.
+        products = {total: Buffer(total.axis.size) for total in totals if _is_log_product(total)}
         with self._rows(totals[0]):
             self._emit_sums([total.body for total in totals])
-            for name, total in zip(names, totals, strict=True):
-                source = OPERATIONS[total.fold].source
-                if _is_count(total):
-                    self.line(f"{name} = int32({name} + {self._boolean(total.body)})")
-                elif "{" in source:
-                    self.line(f"{name} = {source.format(name, self._real(total.body))}")
+            for total, name in names.items():
+                if total in products:
+                    row = self.flat_index([total.axis])
+                    self.store(products[total], row, self._real(total.body.args[0]))
                 else:
-                    body = (self._boolean if _is_test(total) else self._real)(total.body)
-                    self.line(f"{name} = {name}{source}{body}")
-        return [
-            f"float64({name})" if _is_count(total) else name
-            for name, total in zip(names, totals, strict=True)
-        ]
+                    self.line(f"{name} = {self._folded(total, name)}")
+        for total, shares in products.items():
+            names[total] = self.let(self.invocation("simd.sum_of_logs", shares))
+        return [f"float64({name})" if _is_count(total) else name for total, name in names.items()]
+
+    def _folded(self, total: Total, so_far: str) -> str:
+        source = OPERATIONS[total.fold].source
+        if _is_count(total):
+            return f"int32({so_far} + {self._boolean(total.body)})"
+        if "{" in source:
+            return source.format(so_far, self._real(total.body))
+        return f"{so_far}{source}{(self._boolean if _is_test(total) else self._real)(total.body)}"
 
     def _start(self, total: Total) -> str:
         identity = IDENTITIES[total.fold]
@@ -286,6 +294,10 @@ def _is_test(expr: Expr) -> bool:
 
 def _is_count(total: Total) -> bool:
     return total.fold == "add" and _is_test(total.body)
+
+
+def _is_log_product(total: Total) -> bool:
+    return is_plain(total) and total.body.op == "log_shares" and total.axis.size > LONGEST_LITERAL
 
 
 def _is_costly(expr: Expr) -> bool:

@@ -1,13 +1,10 @@
-"""Learn a block's mean and covariance during tuning, and propose from them afterwards."""
+"""Learn a block's mean and covariance from its draws during tuning."""
 
 import math
 
-from custom_steps.kernels import draws, linalg, loop, metropolis
-from custom_steps.kernels.frames import Handle, Integers, Reals, call
+from custom_steps.kernels import linalg, loop
+from custom_steps.kernels.frames import Integers, Reals
 from custom_steps.kernels.jit import kernel
-from custom_steps.kernels.random import Rng
-
-_FREEDOM = 7.0  # Of the t proposals, whose tails should be heavier than the target's.
 
 
 @kernel
@@ -20,7 +17,11 @@ def learn(
     new `centre` and Cholesky `factor`.
     """
     n = position.size
-    mean, scatter = sums[:n], sums[n:]
+    mean, work, scatter = sums[:n], sums[n : 2 * n], sums[2 * n :]
+    if window[0] == 0:
+        window[1] = 0
+        for k in range(sums.size):
+            sums[k] = 0.0
     window[0] += 1
     window[1] += moved != 0
     seen = window[0]
@@ -40,52 +41,26 @@ def learn(
             scatter[i * n + j] *= (1 if i == j else trust) / seen
     linalg.cholesky_stack(scatter, n, scatter)
     usable = 0 < scatter[n * n - 1] < math.inf
+    # An ellipse that the window does not contradict is likely to be the better of the two.
+    noise = n * (n + 3) / seen
+    usable = usable and not _divergence(mean, scatter, centre, factor, work) < noise
     if usable:
         loop.copy(factor, scatter)
         loop.copy(centre, mean)
-    for k in range(n * n):
-        scatter[k] = 0.0
-    window[0], window[1], window[2] = 0, 0, 2 * window[2]
+    window[0], window[2] = 0, 2 * window[2]
     return usable
 
 
 @kernel
-def _log_t(position: Reals, centre: Reals, factor: Reals, work: Reals) -> float:
-    for i in range(position.size):
-        work[i] = position[i] - centre[i]
-    return (
-        -0.5 * (_FREEDOM + position.size) * math.log1p(linalg.whiten(work, factor, work) / _FREEDOM)
-    )
-
-
-@kernel
-def leap(
-    rng: Rng,
-    status: Integers,
-    density: Handle,
-    position: Reals,
-    centre: Reals,
-    factor: Reals,
-    work: Reals,
-    count: int,
-) -> float:
-    """Make `count` independence proposals from a multivariate t. Returns the share accepted."""
-    n = position.size
-    kept, whitened = work[:n], work[n:]
-    here, accepted = call(density, 0, 0.0) - _log_t(position, centre, factor, whitened), 0
-    for _ in range(count):
-        loop.copy(kept, position)
-        draws.correlated(
-            rng,
-            position,
-            centre,
-            factor,
-            math.sqrt(draws.invgamma(rng, _FREEDOM / 2, _FREEDOM / 2)),
-        )
-        there = call(density, 0, 0.0) - _log_t(position, centre, factor, whitened)
-        if metropolis.decide(rng, status, here, there, 0.0):
-            here, accepted = there, accepted + 1
-        else:
-            loop.copy(position, kept)
-    call(density, metropolis.STORE_ONLY, 0.0)
-    return accepted / count
+def _divergence(mean: Reals, found: Reals, centre: Reals, factor: Reals, work: Reals) -> float:
+    """Twice the Kullback-Leibler divergence of two normals, given by their Cholesky factors."""
+    n = mean.size
+    for i in range(n):
+        work[i] = mean[i] - centre[i]
+    total = linalg.whiten(work, factor, work) - n
+    for j in range(n):
+        for i in range(n):
+            work[i] = found[i * n + j]
+        total += linalg.whiten(work, factor, work)
+        total -= 2 * math.log(found[j * n + j] / factor[j * n + j])
+    return total

@@ -5,7 +5,9 @@ import math
 from custom_steps.kernels import faults, random, simd
 from custom_steps.kernels.frames import Handle, Integers, Reals, call, select
 from custom_steps.kernels.jit import inlined, kernel
-from custom_steps.kernels.random import Rng, Words
+from custom_steps.kernels.random import Rng
+
+_NEGLIGIBLE = -55.0  # A million such log weights together are finer than a uniform draw.
 
 
 @inlined
@@ -14,87 +16,31 @@ def usable(log_weight: float) -> float:
 
 
 @inlined
-def pick(rng: Rng, status: Integers, log_weights: Reals) -> int:
-    """An index drawn from log weights, which are overwritten."""
+def pick(uniform: float, status: Integers, log_weights: Reals) -> int:
+    """The index at which a uniform draw falls, given log weights, which are overwritten."""
     largest = -math.inf
     for k in range(log_weights.size):
-        log_weights[k] = usable(log_weights[k])
-        largest = log_weights[k] if log_weights[k] > largest else largest
-    for k in range(log_weights.size):
-        log_weights[k] = simd.exp(log_weights[k] - largest)
-    chosen = random.choice(rng, log_weights, 0, log_weights.size)
-    if chosen < 0:
+        largest = max(largest, usable(log_weights[k]))
+    if largest == -math.inf:
         faults.report(status, faults.NO_POSSIBLE_VALUE)
-    return max(chosen, 0)
+        return 0
+    first, last = 0, log_weights.size - 1
+    while usable(log_weights[first]) - largest < _NEGLIGIBLE:
+        first += 1
+    while usable(log_weights[last]) - largest < _NEGLIGIBLE:
+        last -= 1
+    weights = log_weights[first : last + 1]
+    for k in range(weights.size):
+        weights[k] = simd.exp(usable(weights[k]) - largest)
+    return first + random.choice(uniform, weights)
 
 
 @inlined
-def pick_of_two(rng: Rng, status: Integers, first: float, second: float) -> int:
+def pick_of_two(uniform: float, status: Integers, first: float, second: float) -> int:
     log_odds = usable(second) - usable(first)
     if math.isnan(log_odds):
         faults.report(status, faults.NO_POSSIBLE_VALUE)
-    return int(random.uniform(rng) * (1 + math.exp(-log_odds)) < 1)
-
-
-@kernel
-def pick_columns(
-    rng: Rng,
-    status: Integers,
-    chosen: Reals,
-    lowest: float,
-    table: Reals,
-    work: Reals,
-    words: Words,
-) -> None:
-    """Draw independent elements from the columns of a (values x elements) table of log weights.
-
-    Each pass runs along a row, so that it can use vector instructions.
-    """
-    n = chosen.size
-    values = table.size // n
-    largest, threshold = work[:n], work[n:]
-    for i in range(n):
-        largest[i], threshold[i] = -math.inf, 0.0
-    for k in range(values):
-        row = table[k * n : (k + 1) * n]
-        for i in range(n):
-            row[i] = usable(row[i])
-            largest[i] = select(row[i] > largest[i], row[i], largest[i])
-    for k in range(values):
-        row = table[k * n : (k + 1) * n]
-        for i in range(n):
-            threshold[i] += simd.exp(row[i] - largest[i])
-            row[i] = threshold[i]
-    random.fill_bits(rng, words)
-    possible = True
-    for i in range(n):
-        possible &= largest[i] > -math.inf
-        threshold[i] *= random.as_uniform(words[i])
-        chosen[i] = lowest
-    for k in range(values - 1):
-        row = table[k * n : (k + 1) * n]
-        for i in range(n):
-            chosen[i] += select(row[i] <= threshold[i], 1.0, 0.0)
-    if not possible:
-        faults.report(status, faults.NO_POSSIBLE_VALUE)
-
-
-@kernel
-def pick_pairs(
-    rng: Rng, status: Integers, chosen: Reals, lowest: float, table: Reals, words: Words
-) -> None:
-    """The same for a table of two rows, with one exponential for each element."""
-    n = chosen.size
-    first, second = table[:n], table[n:]
-    random.fill_bits(rng, words)
-    possible = True
-    for i in range(n):
-        log_odds = usable(second[i]) - usable(first[i])
-        possible &= log_odds == log_odds
-        is_second = random.as_uniform(words[i]) * (1 + simd.exp(-log_odds)) < 1
-        chosen[i] = lowest + select(is_second, 1.0, 0.0)
-    if not possible:
-        faults.report(status, faults.NO_POSSIBLE_VALUE)
+    return int(uniform * (1 + math.exp(log_odds)) >= 1)
 
 
 @inlined
@@ -116,7 +62,7 @@ def heat_bath(rng: Rng, status: Integers, x: Reals, elements: Integers, density:
     for i in elements:
         current = x[i]
         there = call(density, i, 1 - current)
-        if pick_of_two(rng, status, here, there):
+        if pick_of_two(random.uniform(rng), status, here, there):
             here = there
         else:
             x[i] = current

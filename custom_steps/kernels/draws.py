@@ -149,7 +149,7 @@ def _capped(x: float) -> float:
 @kernel
 def categorical(rng: Rng, out: Reals, length: int, p: Reals) -> None:
     for i in range(out.size):
-        chosen = random.choice(rng, p, i * length, length)
+        chosen = random.choice(random.uniform(rng), p[i * length : (i + 1) * length])
         out[i] = chosen if chosen >= 0 else math.nan
 
 

@@ -1,8 +1,8 @@
 """An exact joint draw from a network of discrete tables: eliminate forwards, then draw backwards.
 
 `structure.elimination.Schedule` describes the integer arrays. Tables are multiplied as scaled
-probabilities, and again as logarithms if any product comes near underflow. Where every node has the
-same number of values, passing it as a literal `width` unrolls the inner loops; otherwise it is 0.
+probabilities, or as logarithms if a product comes near underflow. Where every node has the same
+number of values, passing it as a literal `width` unrolls the inner loops; otherwise it is 0.
 """
 
 import math
@@ -12,30 +12,35 @@ from numba import int64, uint64
 from custom_steps.kernels import discrete, faults, random, simd, special
 from custom_steps.kernels.frames import Indices, Integers, Reals, select
 from custom_steps.kernels.jit import inlined, kernel
-from custom_steps.kernels.random import Rng
+from custom_steps.kernels.random import Rng, Words
 
-_SMALL = 1e-150
+_SMALL = 1e-150  # The product of two larger numbers cannot underflow.
 _LOG_SMALL = math.log(_SMALL)
-_NODE, _OWN, _PRODUCT, _MESSAGE, _VALUES, _SUMS, _TABLES, _NEIGHBOURS, _BUCKET = range(9)
+_SLOT, _OWN, _PRODUCT, _MESSAGE, _VALUES, _SUMS, _TABLES, _NEIGHBOURS, _COPIES, _BUCKET = range(10)
 
 
 @inlined
-def _shift(out: Reals, logs: Reals, start: int, length: int) -> None:
-    largest = -1e308
+def _shift(out: Reals, logs: Reals, start: int, length: int) -> float:
+    """Shift a table to a maximum of zero, and return the old one."""
+    largest = -1e300
     for k in range(length):
         entry = discrete.usable(logs[uint64(start + k)])
         largest = select(entry > largest, entry, largest)
     for k in range(length):
         out[uint64(start + k)] = discrete.usable(logs[uint64(start + k)]) - largest
+    return largest
 
 
 @inlined
-def _rescale(out: Reals, logs: Reals, segments: Indices, nodes: int, width: int) -> None:
-    """Shift each table to a maximum of zero."""
-    for s in range(nodes if width else 0):
-        _shift(out, logs, s * width, width)
-    for s in range(nodes if width else 0, segments.size - 1):
-        _shift(out, logs, int64(segments[s]), int64(segments[s + 1] - segments[s]))
+def _shift_all(out: Reals, logs: Reals, starts: Indices, uses: Reals, width: int) -> float:
+    log_scale = 0.0
+    for s in range(uses.size):
+        start, length = int64(starts[s]), int64(starts[s + 1] - starts[s])
+        if length == width:
+            log_scale += uses[s] * _shift(out, logs, start, width)
+        else:
+            log_scale += uses[s] * _shift(out, logs, start, length)
+    return log_scale
 
 
 @kernel
@@ -49,100 +54,174 @@ def _exponentiate(values: Reals) -> bool:
 
 
 @inlined
-def _eliminate(
-    work: Reals, buckets: Indices, inputs: Indices, patterns: Indices, width: int, in_logs: bool
-) -> bool:
-    """False if a product of probabilities came near underflow."""
-    smallest, next_input = 1.0, 0
-    for b in range(buckets.size // _BUCKET):
-        bucket = buckets[uint64(b * _BUCKET) :]
-        values, own, tables = (
-            width or int64(bucket[_VALUES]),
-            int64(bucket[_OWN]),
-            int64(bucket[_TABLES]),
-        )
-        whole = 0.0
-        for c in range(int64(bucket[_SUMS])):
-            product, source = bucket[_PRODUCT] + c * values, own
-            for t in range(next_input, next_input + 2 * tables, 2):
-                table, pattern = inputs[uint64(t)], inputs[uint64(t + 1)] + c * values
-                for k in range(values):
-                    entry, so_far = (
-                        work[table + patterns[uint64(pattern + k)]],
-                        work[uint64(source + k)],
-                    )
-                    work[uint64(product + k)] = entry = (
-                        so_far + entry if in_logs else so_far * entry
-                    )
-                    smallest = select((entry > 0) & (entry < smallest), entry, smallest)
-                source = product
-            total = -math.inf if in_logs else 0.0
-            for k in range(values):
-                work[uint64(product + k)] = entry = work[uint64(source + k)]
-                total = special.logaddexp(total, entry) if in_logs else total + entry
-            message = uint64(bucket[_MESSAGE] + c)
-            if bucket[_NEIGHBOURS] == 1:
-                total = total + work[message] if in_logs else total * work[message]
-            work[message] = total
-            smallest = select((total > 0) & (total < smallest), total, smallest)
-            whole += total
-        next_input += 2 * tables
-        if not in_logs and whole > 0 and not 1e-20 < whole < 1e20:
-            for c in range(int64(bucket[_SUMS])):
-                work[uint64(bucket[_MESSAGE] + c)] /= whole
-    return smallest > _SMALL
-
-
-@kernel
-def _eliminate_in_logs(
-    work: Reals,
-    logs: Reals,
-    segments: Indices,
-    buckets: Indices,
-    inputs: Indices,
-    patterns: Indices,
-) -> None:
-    """Leaves each node's conditionals as probabilities, as the other way does."""
-    width = int64(0)
-    _rescale(work, logs, segments, buckets.size // _BUCKET, width)
-    _eliminate(work, buckets, inputs, patterns, width, True)
-    for b in range(0, buckets.size, _BUCKET):
-        values = int64(buckets[b + _VALUES])
-        for c in range(int64(buckets[b + _SUMS])):
-            start = buckets[b + _PRODUCT] + c * values
-            _shift(work, work, start, values)
-            _exponentiate(work[start : start + values])
+def _hand_out(work: Reals, start: int, own_entries: Indices) -> None:
+    own = work[start:]
+    for i in range(own_entries.size):
+        own[i] = work[own_entries[i]]
 
 
 @inlined
-def draw(
-    rng: Rng,
-    status: Integers,
-    chosen: Integers,
-    logs: Reals,
+def _is_small(x: float) -> bool:
+    return (x > 0) & (x < _SMALL)
+
+
+@inlined
+def _sum_bucket(
     work: Reals,
-    segments: Indices,
+    bucket: Indices,
+    inputs: Indices,
+    patterns: Indices,
+    counts: tuple[int, int, int, int],
+    in_logs: bool,
+) -> tuple[float, bool]:
+    """Sum a node out. Returns the sum of its message, and whether anything is near underflow.
+
+    Probabilities are left as running sums over the node's values, ready to be drawn from.
+    """
+    values, sums, tables, neighbours = counts
+    whole, small = 0.0, False
+    for c in range(sums):
+        total = -math.inf if in_logs else 0.0
+        for k in range(values):
+            entry = work[uint64(bucket[_OWN] + k)]
+            for t in range(tables):
+                small |= (t > 0) & _is_small(entry)
+                pattern = uint64(inputs[2 * t + 1] + c * values + k)
+                other = work[inputs[2 * t] + patterns[pattern]]
+                entry = entry + other if in_logs else entry * other
+            total = special.logaddexp(total, entry) if in_logs else total + entry
+            work[uint64(bucket[_PRODUCT] + c * values + k)] = entry if in_logs else total
+        message, small = uint64(bucket[_MESSAGE] + c), small | _is_small(total)
+        if neighbours == 1:
+            total = total + work[message] if in_logs else total * work[message]
+        work[message], small = total, small | _is_small(total)
+        whole += total
+    return whole, small
+
+
+@inlined
+def _counts(bucket: Indices, width: int) -> tuple[int, int, int, int]:
+    values = width or int64(bucket[_VALUES])
+    return values, int64(bucket[_SUMS]), int64(bucket[_TABLES]), int64(bucket[_NEIGHBOURS])
+
+
+@inlined
+def sum_out(
+    work: Reals,
+    logs: Reals,
     buckets: Indices,
     inputs: Indices,
-    scopes: Indices,
     patterns: Indices,
+    own_entries: Indices,
+    starts: Indices,
+    uses: Reals,
+    width: int,
+) -> float:
+    """The log of the network's total weight, or NaN if a product came near underflow."""
+    log_total = _shift_all(work, logs, starts, uses, width)
+    if not _exponentiate(work[: logs.size]):
+        return math.nan
+    _hand_out(work, logs.size, own_entries)
+    link = width, width, int64(1), int64(1)  # The counts along a chain.
+    for b in range(0, buckets.size, _BUCKET):
+        bucket = buckets[uint64(b) :]
+        counts = _, sums, tables, neighbours = _counts(bucket, width)
+        if width and tables == neighbours == 1:
+            whole, small = _sum_bucket(work, bucket, inputs, patterns, link, False)
+        else:
+            whole, small = _sum_bucket(work, bucket, inputs, patterns, counts, False)
+        inputs = inputs[uint64(2 * tables) :]
+        if neighbours == 0 or not 1e-20 < whole < 1e20:
+            log_total += bucket[_COPIES] * math.log(whole)
+            for c in range(sums if whole > 0 else 0):
+                work[uint64(bucket[_MESSAGE] + c)] /= whole
+                small |= _is_small(work[uint64(bucket[_MESSAGE] + c)])
+        if small:
+            return math.nan
+    return log_total
+
+
+@kernel
+def sum_out_in_logs(
+    work: Reals,
+    logs: Reals,
+    buckets: Indices,
+    inputs: Indices,
+    patterns: Indices,
+    own_entries: Indices,
+    starts: Indices,
+    uses: Reals,
+) -> float:
+    """The same, slowly and whatever the weights."""
+    width = int64(0)
+    log_total = _shift_all(work, logs, starts, uses, width)
+    _hand_out(work, logs.size, own_entries)
+    for b in range(0, buckets.size, _BUCKET):
+        bucket = buckets[uint64(b) :]
+        counts = values, sums, tables, neighbours = _counts(bucket, width)
+        whole, _ = _sum_bucket(work, bucket, inputs, patterns, counts, True)
+        inputs = inputs[uint64(2 * tables) :]
+        log_total += bucket[_COPIES] * whole if neighbours == 0 else 0.0
+        for start in range(bucket[_PRODUCT], bucket[_PRODUCT] + sums * values, values):
+            _shift(work, work, start, values)
+            _exponentiate(work[start : start + values])
+            for k in range(start + 1, start + values):
+                work[k] += work[k - 1]
+    return log_total
+
+
+@inlined
+def _draw_node(
+    chosen: Indices,
+    words: Words,
+    work: Reals,
+    bucket: Indices,
+    scope: Indices,
+    values: int,
+    neighbours: int,
+) -> bool:
+    possible = True
+    for copy in range(uint64(bucket[_COPIES])):
+        start, slot = uint64(bucket[_PRODUCT]), bucket[_SLOT] + copy
+        for s in range(neighbours):
+            start += chosen[scope[2 * s] + copy] * scope[2 * s + 1]
+        total = work[start + uint64(values - 1)]
+        threshold, index = random.as_uniform(words[slot]) * total, 0
+        for k in range(values - 1):
+            index += work[start + uint64(k)] <= threshold
+        chosen[slot] = index
+        possible &= total > 0
+    return possible
+
+
+@inlined
+def draw_back(
+    rng: Rng,
+    status: Integers,
+    chosen: Indices,
+    words: Words,
+    work: Reals,
+    buckets: Indices,
+    scopes: Indices,
     width: int,
 ) -> None:
-    """Set `chosen` to the index of each node's value."""
-    _rescale(work, logs, segments, chosen.size, width)
-    if not (
-        _exponentiate(work[: logs.size])
-        and _eliminate(work, buckets, inputs, patterns, width, False)
-    ):
-        _eliminate_in_logs(work, logs, segments, buckets, inputs, patterns)
-    scope = scopes.size
-    for b in range(chosen.size - 1, -1, -1):
-        bucket = buckets[uint64(b * _BUCKET) :]
-        start = int64(bucket[_PRODUCT])
-        for _ in range(bucket[_NEIGHBOURS]):
-            scope -= 2
-            start += chosen[scopes[uint64(scope)]] * scopes[uint64(scope + 1)]
-        index = random.choice(rng, work, start, width or int64(bucket[_VALUES]))
-        if index < 0:
-            faults.report(status, faults.NO_POSSIBLE_VALUE)
-        chosen[bucket[_NODE]] = max(index, 0)
+    """Once the nodes are summed out, set `chosen` to the index of each one's value."""
+    random.fill_bits(rng, words)
+    end, possible = scopes.size, True
+    for b in range(buckets.size - _BUCKET, -1, -_BUCKET):
+        bucket = buckets[uint64(b) :]
+        values, _, _, neighbours = _counts(bucket, width)
+        end -= 2 * neighbours
+        scope = scopes[uint64(end) :]
+        if neighbours == 1:
+            possible &= _draw_node(chosen, words, work, bucket, scope, values, int64(1))
+        else:
+            possible &= _draw_node(chosen, words, work, bucket, scope, values, neighbours)
+    if not possible:
+        faults.report(status, faults.NO_POSSIBLE_VALUE)
+
+
+@kernel
+def place(x: Reals, elements: Indices, slots: Indices, chosen: Indices, lowest: float) -> None:
+    for i in range(elements.size):
+        x[elements[i]] = lowest + chosen[slots[i]]

@@ -5,7 +5,6 @@ import math
 from custom_steps.kernels.frames import Integers, Reals
 from custom_steps.kernels.jit import kernel
 
-_SLOW = 9  # Sweeps for each independent draw.
 _SWEEPS_PER_PASS = 2.5
 
 
@@ -26,12 +25,12 @@ def _correlation_time(x: Reals, positive: Integers, sums: Reals, seen: int) -> f
 
 
 @kernel
-def judge(x: Reals, positive: Integers, sums: Reals, verdict: Integers) -> None:
-    """`verdict` holds whether sweeps 50 to 250 were slow, and the sweeps seen."""
+def judge(x: Reals, positive: Integers, sums: Reals, verdict: Integers, slow: float) -> None:
+    """`verdict` holds whether sweeps 50 to 250 mixed more slowly than `slow`, and the sweeps seen."""
     verdict[1] += 1
     if 50 < verdict[1] <= 250:
         time = _correlation_time(x, positive, sums, verdict[1] - 50)
-        verdict[0] = verdict[1] == 250 and time > _SLOW
+        verdict[0] = verdict[1] == 250 and time > slow
 
 
 @kernel

@@ -174,13 +174,13 @@ def beta(rng: Rng, a: float, b: float) -> float:
 
 
 @inlined
-def choice(rng: Rng, weights: Reals, start: int, count: int) -> int:
-    """Draw among `count` weights from `start` on. -1 if they have no positive, finite sum."""
+def choice(uniform: float, weights: Reals) -> int:
+    """The index at which a uniform draw falls. -1 if the weights have no positive, finite sum."""
     total = 0.0
-    for k in range(count):
-        total += weights[uint64(start + k)]
-    threshold, cumulative, chosen = uniform(rng) * total, 0.0, 0
-    for k in range(count - 1):
-        cumulative += weights[uint64(start + k)]
+    for k in range(weights.size):
+        total += weights[k]
+    threshold, cumulative, chosen = uniform * total, 0.0, 0
+    for k in range(weights.size - 1):
+        cumulative += weights[k]
         chosen += cumulative <= threshold
     return chosen if 0 < total < math.inf else -1

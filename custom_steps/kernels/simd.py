@@ -7,14 +7,15 @@ import math
 
 import numpy as np
 
-from custom_steps.kernels.frames import select
-from custom_steps.kernels.jit import inlined
+from custom_steps.kernels.frames import Reals, select
+from custom_steps.kernels.jit import inlined, vectorised
 
 _LOG_2_HIGH = 6.93147180369123816490e-01  # Exact when multiplied by an exponent.
 _LOG_2_LOW = 1.90821492927058770002e-10
 _ROUNDER = 1.5 * 2.0**52  # Adding it leaves the nearest integer in a float's low bits.
 _ROUNDER_BITS = int(np.float64(_ROUNDER).view(np.int64))
 _ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+ROUGHNESS = 1e-4
 
 
 @inlined
@@ -31,6 +32,17 @@ def exp(x: float) -> float:
     return select(
         x < -708, 0.0, select(x > 709, math.inf, (1 + (r + s * (even + r * odd))) * power)
     )
+
+
+@inlined
+def rough_exp(x: float) -> float:
+    """Within a share `ROUGHNESS` of exp(x), for x from -60 to 0. Less, or NaN, counts as -60."""
+    clipped = select(x > -60, x, -60.0)
+    shifted = clipped * (1 / math.log(2)) + _ROUNDER
+    r = clipped * (1 / math.log(2)) - (shifted - _ROUNDER)
+    cubic = 0.99992807 + r * (0.69326099 + r * (0.24261112 + r * 0.05517167))
+    exponent = np.float64(shifted).view(np.int64) << 52
+    return np.int64(np.float64(cubic).view(np.int64) + exponent).view(np.float64)
 
 
 @inlined
@@ -67,3 +79,15 @@ def softplus(x: float) -> float:
 def sigmoid(x: float) -> float:
     tail = exp(-abs(x))  # As in softplus, which a gradient computes beside it.
     return select(x > 0, 1.0, tail) / (1 + tail)
+
+
+@vectorised
+def sum_of_logs(values: Reals) -> float:
+    """For values from 1 to 10, so that a product of 256 cannot overflow."""
+    total = 0.0
+    for start in range(0, values.size, 256):
+        batch, product = values[start : start + 256], 1.0
+        for i in range(batch.size):
+            product *= batch[i]
+        total += math.log(product)
+    return total

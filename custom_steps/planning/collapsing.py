@@ -11,16 +11,16 @@ from custom_steps.planning.draft import Draft, Stage
 from custom_steps.steps.collapsed import (
     Collapsed,
     CollapsedGaussian,
-    CollapsedLabels,
     Collapsing,
     integrated_out,
-    summed_out,
 )
 from custom_steps.steps.conjugate import Conjugate
 from custom_steps.steps.enumeration import Enumerate
 from custom_steps.steps.gaussian import Gaussian, system_of
 from custom_steps.steps.interweaving import Rescale
+from custom_steps.steps.network import JointDiscrete, network_of
 from custom_steps.steps.slice import BlockSlice, Slice
+from custom_steps.steps.summing import CollapsedLabels, CollapsedNetwork, summed_out
 from custom_steps.structure.factors import Declined, involving, prior_of
 from custom_steps.symbolic.expressions import Variable, unique
 
@@ -37,7 +37,10 @@ def plan_collapsed_moves(draft: Draft) -> None:
             elif type(step) is Conjugate and variables[0].size > 1:
                 _parameters_of_a_prior(draft, variables[0])
             elif type(step) is Enumerate and variables[0].size > 1:
-                _parameters_of_a_mixture(draft, variables[0])
+                summed_out(draft.structure, variables[0])
+                _add(draft, CollapsedLabels, _parameters_of(draft, variables), variables)
+            elif isinstance(step, JointDiscrete) and network_of(draft.structure, variables).size:
+                _add(draft, CollapsedNetwork, _parameters_of(draft, variables), variables)
 
 
 def _add(
@@ -74,9 +77,6 @@ def _parameters_of_a_prior(draft: Draft, partner: Variable) -> None:
             _add(draft, Collapsed, own, [partner])
 
 
-def _parameters_of_a_mixture(draft: Draft, labels: Variable) -> None:
-    blanket = draft.structure.blanket(labels)
-    own = [v for v in draft.variables if not v.discrete and involving(blanket, [v])]
-    if own:
-        summed_out(draft.structure, labels)
-        _add(draft, CollapsedLabels, own, [labels])
+def _parameters_of(draft: Draft, latents: Sequence[Variable]) -> list[Variable]:
+    blanket = draft.structure.blanket(*latents)
+    return [v for v in draft.variables if not v.discrete and involving(blanket, [v])]

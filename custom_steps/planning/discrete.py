@@ -99,7 +99,7 @@ def _plan_joint(draft: Draft, group: list[Variable]) -> None:
     single_site = sum(Choices(v).count * reads_per_sweep(v, factors) for v in group)
     is_chain = len(group) == 1 and group[0].name in structure.graphs.markov_chains
     can_trap = any(map(_has_zeros, factors)) and any(not t.value.finite for t in network.joint)
-    entries = network.operations + sum(table.rows.size * table.size for table in network.joint)
+    entries = network.operations + network.size + network.counts.sum()
     if not (is_chain or can_trap) and entries > _TRIVIAL_WORK + _JOINT_DRAW_PRICE * single_site:
         raise Declined("a joint draw would cost more than it gains")
     draft.add(Stage.LABELS, ForwardBackward if is_chain else JointDiscrete, group)

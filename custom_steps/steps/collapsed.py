@@ -16,7 +16,7 @@ from custom_steps.kernels import discrete, probation
 from custom_steps.steps import targets
 from custom_steps.steps.base import Step
 from custom_steps.steps.conjugate import checked_conditional, write_conjugate
-from custom_steps.steps.enumeration import Choices, write_enumeration
+from custom_steps.steps.enumeration import Choices
 from custom_steps.steps.gaussian import Solver, system_of
 from custom_steps.steps.slice import slice_along, write_block_slices, write_slices
 from custom_steps.steps.watching import watch
@@ -24,10 +24,8 @@ from custom_steps.structure import factors as fac
 from custom_steps.structure.condensing import condensed
 from custom_steps.structure.factors import Declined, Density, Factor
 from custom_steps.structure.model import Structure
-from custom_steps.structure.sites import single_reads
 from custom_steps.symbolic import algebra as alg
-from custom_steps.symbolic.expressions import ZERO, Axis, Const, Variable
-from custom_steps.symbolic.rewriting import Substitution, total, total_by
+from custom_steps.symbolic.expressions import Variable
 
 
 class Collapsing(Step):
@@ -51,6 +49,10 @@ class Collapsing(Step):
         elements = sum(variable.size for variable in self.variables(structure)[: -self.partners])
         return 5 * elements * super().rows_evaluated(structure)
 
+    def break_even(self, structure: Structure) -> float:
+        """The sweeps for each independent draw beyond which the move is worth its cost."""
+        return 9.0
+
     @abstractmethod
     def write_move(
         self, code: Code, structure: Structure, own: list[Variable], partners: list[Variable]
@@ -66,7 +68,7 @@ class Collapsing(Step):
         move, verdict = Code(), Buffer(2, np.int64)
         self.write_move(move, structure, own, partners)
         with code.block(f"if {TUNING}"):
-            watch(code, own, probation.judge, verdict)
+            watch(code, own, probation.judge, verdict, self.break_even(structure))
         with code.block(f"if {code.pointer(verdict)}[0]"):
             code.run(move.routine(seldom=True), TUNING)
 
@@ -90,8 +92,8 @@ class Collapsed(Collapsing):
 def integrated_out(structure: Structure, partner: Variable) -> list[Factor]:
     """The factors without a conjugate variable: the joint over the conditional."""
     conditional, site = checked_conditional(structure, partner), structure.site(partner)
-    if conditional.truncated or not conditional.is_exact or partner.simplex or not site.independent:
-        raise Declined(f"{partner.name} has no closed-form integral")
+    if not site.independent:
+        raise Declined(f"the elements of {partner.name} depend on each other")
     quotient = Factor(partner.name, site.element, alg.negate(conditional.log_density(site.value)))
     return [*structure.factors, *condensed(fac.resplit(quotient))]
 
@@ -124,35 +126,3 @@ class CollapsedGaussian(Collapsing):
             else:
                 slice_along(code, variable, Code().routine(), density)
         solver.draw(code)
-
-
-class CollapsedLabels(Collapsing):
-    """Update a mixture's parameters with its labels summed out."""
-
-    def write_move(
-        self, code: Code, structure: Structure, own: list[Variable], partners: list[Variable]
-    ) -> None:
-        (labels,) = partners
-        write_block_slices(code, structure, own, summed_out(structure, labels))
-        write_enumeration(code, labels, structure.factors)
-
-
-def summed_out(structure: Structure, labels: Variable) -> list[Factor]:
-    """The factors without a discrete variable whose elements are independent."""
-    factors = structure.blanket(labels)
-    element, value = Axis(labels.size), Axis(int(labels.upper.max() - labels.lower.min() + 1))
-    candidate = Const(labels.lower.min() + np.arange(value.size), [value])
-    lower, upper = (alg.lookup(ends, element.index) for ends in (labels.lower, labels.upper))
-    inside = alg.all_of(alg.at_most(lower, candidate), alg.at_most(candidate, upper))
-    terms = [Density(inside, ZERO).expr]
-    for factor in factors:
-        reads = single_reads(factor, labels)
-        if len(reads) != 1 or not reads[0].position.static or factor.is_constraint:
-            raise Declined(f"{labels.name} cannot be summed out of {factor}")
-        at_candidate = Substitution(nodes={reads[0]: candidate})(factor.value)
-        terms.append(total_by("add", factor.rows, at_candidate, reads[0].position, element))
-    marginal = Factor(labels.name, element, total("logaddexp", value, alg.add(*terms)))
-    return [
-        *(factor for factor in structure.factors if factor not in factors),
-        *condensed([marginal]),
-    ]

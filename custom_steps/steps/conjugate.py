@@ -65,7 +65,7 @@ def _check(structure: Structure, site: Site, conditional: Conditional) -> None:
     variable, (state, *others) = site.variable, structure.probes()
     new = variable.within(variable.lower, variable.upper)
     density = Flat(
-        site.element, conditional.log_density(Read(new, site.element.index)), variable.shape
+        site.element, conditional.log_kernel(Read(new, site.element.index)), variable.shape
     )
     # Elements that depend on each other are changed one at a time.
     changed = (np.arange(variable.size) == variable.size // 2).reshape(

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
 from custom_steps.compiler.code import Code, kernel_routine
 from custom_steps.compiler.routines import RNG, STATUS, Buffer
-from custom_steps.kernels import discrete, sparse
+from custom_steps.compiler.source import LONGEST_LITERAL
+from custom_steps.kernels import discrete, labels, random, sparse
 from custom_steps.steps.base import Step
 from custom_steps.steps.targets import anchored_site
+from custom_steps.structure.condensing import alike_rows
 from custom_steps.structure.factors import Density, Factor
 from custom_steps.structure.model import Structure
 from custom_steps.structure.sites import Site
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import ONE, Axis, Const, Expr, Read, Variable
 from custom_steps.symbolic.rewriting import Substitution, gather
+
+_REPEATS_WORTH_SHARING = 3
 
 
 class Enumerate(Step):
@@ -25,7 +30,25 @@ class Enumerate(Step):
     conditional = "Categorical"
 
     def write(self, code: Code, structure: Structure, report: Buffer) -> None:
-        write_enumeration(code, self.variables(structure)[0], structure.factors)
+        (variable,) = self.variables(structure)
+        with unless_just_drawn(code, structure, [variable]):
+            write_enumeration(code, variable, structure.factors)
+
+
+def just_drawn(structure: Structure, variables: Sequence[Variable]) -> Buffer:
+    """A flag that a step raises when it has drawn the variables from their conditional."""
+    return structure.remember(("just drawn", *variables), lambda: Buffer(1, np.int64))
+
+
+@contextmanager
+def unless_just_drawn(
+    code: Code, structure: Structure, variables: Sequence[Variable]
+) -> Iterator[None]:
+    """A block that is skipped once for each raising of the flag: a second draw adds nothing."""
+    flag = just_drawn(structure, variables)
+    with code.block(f"if not {code.pointer(flag)}[0]", writes=structure.variables.values()):
+        yield
+    code.store(flag, "0", "0")
 
 
 class Choices:
@@ -86,9 +109,10 @@ def write_enumeration(code: Code, variable: Variable, factors: Sequence[Factor])
         return
     with code.loop(choices.visit, writes=[variable]):
         element = code.let(code.position(choices.element))
+        uniform = code.invocation(random.uniform, RNG)
         if weight is not None and choices.count == 2:
             pair = code.values(*(gather(weight, choices.candidate, Const(k)) for k in range(2)))
-            chosen = code.invocation(discrete.pick_of_two, RNG, STATUS, *pair)
+            chosen = code.invocation(discrete.pick_of_two, uniform, STATUS, *pair)
         else:
             weights = Buffer(choices.count)
             with code.loop(choices.candidate, writes=[variable] if weight is None else []) as k:
@@ -96,7 +120,7 @@ def write_enumeration(code: Code, variable: Variable, factors: Sequence[Factor])
                     _weigh_stored(code, choices, site, element, weights, k)
                 else:
                     code.store(weights, k, code.value(weight))
-            chosen = code.invocation(discrete.pick, RNG, STATUS, weights)
+            chosen = code.invocation(discrete.pick, uniform, STATUS, weights)
         code.store(variable, element, f"{code.value(Const(choices.lowest))} + {chosen}")
 
 
@@ -116,14 +140,21 @@ def _weigh_stored(
 
 def _write_together(code: Code, choices: Choices, weight: Expr) -> None:
     variable, n = choices.variable, choices.visit.size
-    table, words = Buffer(choices.count * n), Buffer(n, np.uint64)
-    with code.loop(choices.candidate) as k, code.loop(choices.visit) as i:
-        code.store(table, f"{k} * {code.count(n)} + {i}", code.value(weight))
+    kinds, firsts = alike_rows([weight], choices.visit)
+    columns = Factor("", choices.visit, weight)
+    if shared := _REPEATS_WORTH_SHARING * firsts.size <= n:
+        columns = columns.take(firsts)
+    table = Buffer(choices.count * columns.rows.size)
+    with code.loops(axes := (choices.candidate, columns.rows)):
+        code.store(table, code.flat_index(axes), code.value(columns.value))
     chosen = variable if n == variable.size and variable.dtype is float else Buffer(n)
-    arguments = RNG, STATUS, chosen, choices.lowest, table
-    if choices.count == 2:
-        code.run(kernel_routine(discrete.pick_pairs, *arguments, words))
+    arrays = chosen, choices.lowest, table, Buffer(n, np.uint64)
+    if shared:
+        sharing = kinds.astype(np.uint32), Buffer(2 * firsts.size)
+        code.run(kernel_routine(labels.pick_alike, RNG, STATUS, *arrays, *sharing))
     else:
-        code.run(kernel_routine(discrete.pick_columns, *arguments, Buffer(2 * n), words))
+        count = f"int64({choices.count})" if choices.count <= LONGEST_LITERAL else choices.count
+        code.run(kernel_routine(labels.pick_roughly, RNG, *arrays, count))
+        code.run(kernel_routine(labels.settle, STATUS, *arrays, Buffer(choices.count)))
     if chosen is not variable:
         code.run(kernel_routine(sparse.scatter, variable, choices.elements, chosen))

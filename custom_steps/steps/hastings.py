@@ -159,7 +159,4 @@ def _write_joint(
         ONE, alg.add(*(total("add", logp.axis, logp.value) for logp in logps))
     )
     block.pack(code, block.proposal, values)
-    routines = block.enter(code), targets.finish(Code(), proposal_density)
-    code.call(
-        metropolis.accept_block, RNG, STATUS, *routines, block.position, block.proposal, report
-    )
+    block.accept(code, block.enter(code), report, targets.finish(Code(), proposal_density))

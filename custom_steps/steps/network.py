@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pymc as pm
 from pytensor.tensor import TensorVariable
 
 from custom_steps.compiler.code import Code, kernel_routine
-from custom_steps.compiler.routines import RNG, STATUS, Buffer
+from custom_steps.compiler.routines import RNG, STATUS, Argument, Buffer
 from custom_steps.compiler.source import LONGEST_LITERAL
-from custom_steps.kernels import discrete, loop, metropolis, network
+from custom_steps.kernels import discrete, loop, network
 from custom_steps.steps.base import Step
+from custom_steps.steps.enumeration import unless_just_drawn
 from custom_steps.steps.targets import Block
 from custom_steps.structure.factors import Declined
 from custom_steps.structure.model import Structure
 from custom_steps.structure.networks import Network
-from custom_steps.symbolic.expressions import Axis, Const, Variable
+from custom_steps.symbolic.expressions import Const, Variable
 
 
 class JointDiscrete(Step):
@@ -29,38 +31,10 @@ class JointDiscrete(Step):
     conditional = "exact, by elimination"
 
     def write(self, code: Code, structure: Structure, report: Buffer) -> None:
-        net = network_of(structure, self.variables(structure))
-        if not net.counts:
-            return
-        logs, schedule = _write_tables(code, net), net.schedule()
-        integers = (
-            net.segments(),
-            schedule.buckets,
-            schedule.inputs,
-            schedule.scopes,
-            schedule.patterns,
-        )
-        arrays = (np.array(x, dtype=np.uint32).ravel() for x in integers)
-        chosen, (width, *others) = Buffer(len(net.counts), np.int64), set(net.counts)
-        literal = "0" if others or width > LONGEST_LITERAL else str(width)
-        code.run(
-            kernel_routine(
-                network.draw,
-                RNG,
-                STATUS,
-                chosen,
-                logs,
-                Buffer(schedule.size),
-                *arrays,
-                f"int64({literal})",
-            )
-        )
-        for variable, nodes in net.nodes.items():
-            if nodes.elements.size:
-                with code.loop(axis := Axis(nodes.elements.size)) as i:
-                    index = f"{code.pointer(chosen)}[{code.argument(nodes.first)} + {i}]"
-                    element = code.position(Const(nodes.elements, [axis]))
-                    code.store(variable, element, f"{code.value(Const(nodes.values[0]))} + {index}")
+        variables = self.variables(structure)
+        if network_of(structure, variables).counts.size:
+            with unless_just_drawn(code, structure, variables):
+                elimination_of(structure, variables).draw(code)
 
 
 class ForwardBackward(JointDiscrete):
@@ -95,17 +69,58 @@ def network_of(structure: Structure, variables: Sequence[Variable]) -> Network:
     return structure.remember(("network", *variables), derive)
 
 
-def _write_tables(code: Code, net: Network) -> Buffer:
-    logs, barriers = Buffer(net.size), net.barriers()
-    code.run(kernel_routine(loop.copy, logs, barriers))
-    for table in net.own:
-        start = Const(net.own_starts[table.nodes[:, 0]], [table.rows])
-        with code.loop(table.rows), code.loop(table.axes[0]) as k:
-            code.accumulate(logs, f"{code.position(start)} + {k}", code.value(table.value))
-    for table, offset in net.joint.items():
-        with code.loops(table.loops):
-            code.store(logs, code.flat_index(table.loops, offset), code.value(table.value))
-    return logs
+def elimination_of(structure: Structure, variables: Sequence[Variable]) -> Elimination:
+    network = network_of(structure, variables)
+    return structure.remember(("elimination", *variables), lambda: Elimination(network))
+
+
+class Elimination:
+    """Writes the numerical work on a network. `integral` returns the log of its total weight."""
+
+    def __init__(self, net: Network) -> None:
+        self._net, schedule, code = net, net.schedule(), Code()
+        self._work, (width, *others) = Buffer(schedule.size), np.unique(net.counts)
+        self._width = f"int64({0 if others or width > LONGEST_LITERAL else width})"
+        starts, uses = net.segments()
+        self._buckets, self._scopes, *integers = (
+            np.array(x, dtype=np.uint32).ravel()
+            for x in (
+                *(schedule.buckets, schedule.scopes, schedule.inputs, schedule.patterns),
+                *(net.own_entries(), starts),
+            )
+        )
+        logs = self._write_tables(code)
+        arrays: list[Argument] = [self._work, logs, self._buckets, *integers, uses]
+        total = code.let(code.result(kernel_routine(network.sum_out, *arrays, self._width)))
+        with code.block(f"if math.isnan({total})"):
+            in_logs = replace(kernel_routine(network.sum_out_in_logs, *arrays), seldom=True)
+            code.line(f"{total} = {code.result(in_logs)}")
+        self.integral = code.routine(total)
+
+    def _write_tables(self, code: Code) -> Buffer:
+        net, logs = self._net, Buffer(self._net.size)
+        code.run(kernel_routine(loop.copy, logs, net.barriers()))
+        for table in net.own:
+            start = Const(net.own_starts[table.nodes[:, 0]], [table.rows])
+            with code.loop(table.rows), code.loop(table.axes[0]) as k:
+                code.accumulate(logs, f"{code.position(start)} + {k}", code.value(table.value))
+        for whole, offset in net.joint.items():
+            table = whole.distinct()
+            with code.loops(axes := (table.rows, *table.axes)):
+                code.store(logs, code.flat_index(axes, offset), code.value(table.value))
+        return logs
+
+    def draw(self, code: Code) -> None:
+        slots = self._net.slots()
+        chosen, words = Buffer(slots.size, np.uint32), Buffer(slots.size, np.uint64)
+        arrays = chosen, words, self._work, self._buckets, self._scopes
+        code.run(self.integral)
+        code.run(kernel_routine(network.draw_back, RNG, STATUS, *arrays, self._width))
+        for variable, nodes in self._net.nodes.items():
+            places = nodes.elements, slots[nodes.first :][: nodes.elements.size]
+            indices = (x.astype(np.uint32) for x in places)
+            lowest = float(nodes.values[0])
+            code.run(kernel_routine(network.place, variable, *indices, chosen, lowest))
 
 
 class Exchange(Step):
@@ -119,15 +134,6 @@ class Exchange(Step):
         density, count = block.enter(code), code.let("0.0")
         with code.block(f"for _ in range({code.count(block.size)})"):
             code.call(discrete.propose_exchange, RNG, block.proposal, block.position)
-            code.call(
-                metropolis.accept_block,
-                RNG,
-                STATUS,
-                density,
-                "0",
-                block.position,
-                block.proposal,
-                accepted,
-            )
+            block.accept(code, density, accepted)
             code.line(f"{count} += {code.pointer(accepted)}[0]")
         code.store(report, "0", f"{count} / {code.count(block.size)}")

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from custom_steps.compiler.code import Code, kernel_routine
 from custom_steps.compiler.routines import RNG, STATUS, Buffer, Routine
 from custom_steps.compiler.source import ELEMENT, TUNING, VALUE
-from custom_steps.kernels import covariance, loop, random, slicing
-from custom_steps.steps import targets
+from custom_steps.kernels import laplace, leaps, loop, metropolis, slicing
+from custom_steps.steps import points, targets
 from custom_steps.steps.base import Step
 from custom_steps.structure.factors import Factor
 from custom_steps.structure.model import Structure
 from custom_steps.symbolic.expressions import Variable
-
-_LEAST_ACCEPTANCE = 0.15
 
 
 class Slice(Step):
@@ -46,46 +45,66 @@ class BlockSlice(Step):
     """Slice along directions that make a few correlated variables independent.
 
     The directions come from their covariance on the unconstrained scale, learnt during tuning
-    (Tibbits, Groendyke, Haran and Liechty, 2014). Where a t distribution with that covariance
-    proves a good proposal, it takes over most of the work.
+    (Tibbits, Groendyke, Haran and Liechty, 2014). Where independent proposals with that covariance
+    are often accepted, they take over most of the work.
     """
 
     conditional = "learnt directions"
 
     def write(self, code: Code, structure: Structure, report: Buffer) -> None:
-        write_block_slices(code, structure, self.variables(structure), structure.factors)
+        own = self.variables(structure)
+        write_block_slices(code, structure, own, structure.factors, alone=True)
 
 
 def write_block_slices(
-    code: Code, structure: Structure, own: Sequence[Variable], factors: Sequence[Factor]
+    code: Code,
+    structure: Structure,
+    own: Sequence[Variable],
+    factors: Sequence[Factor],
+    remainder: Routine | None = None,
+    *,
+    alone: bool = False,
 ) -> None:
+    """`remainder` gives any part of the log density that is not in the factors.
+
+    The move is `alone` if no other step updates the variables.
+    """
     with targets.free_coordinates(code, structure, own, factors, unbounded=True) as (
         variables,
         charted,
     ):
         block = targets.Block(variables, charted)
-        code.run(_explore(block, block.enter(code)), TUNING)
+        density = block.enter(code)
+        if remainder is not None:
+            density = _with_remainder(structure, own, density, remainder)
+        code.run(_explore(block, density, alone), TUNING)
 
 
-def _explore(block: targets.Block, density: Routine) -> Routine:
+def _with_remainder(
+    structure: Structure, own: Sequence[Variable], density: Routine, remainder: Routine
+) -> Routine:
+    code = Code()
+    value = code.let(code.result(density, ELEMENT))
+    with code.block(f"if {ELEMENT} == {metropolis.STORE_ONLY} or not {value} > -math.inf"):
+        code.line(f"return {value}")
+    points.decode(code, structure, [variable.name for variable in own])
+    return code.routine(f"{value} + {code.result(remainder)}")
+
+
+def _explore(block: targets.Block, density: Routine, alone: bool) -> Routine:
     n, ellipse = block.size, targets.Ellipse(block)
     origin, prepare, along, code = Buffer(n), Code(), Code(), Code()
     prepare.call(loop.copy, origin, block.position)
     along.call(slicing.move_along, block.position, origin, ellipse.factor, ELEMENT, VALUE)
-    acceptance = f"{code.pointer(Buffer(1))}[0]"
-    arrays = block.position, ellipse.centre, ellipse.factor, Buffer(2 * n)
-    leaps = f"{acceptance} > {_LEAST_ACCEPTANCE}"
-    with code.block(f"if {TUNING}"):
-        share = code.invocation(covariance.leap, RNG, STATUS, density, *arrays, 2)
-        code.line(f"{acceptance} += 0.02 * ({share} - {acceptance})")
-    with code.block(
-        "else"
-    ):  # Even poor proposals are worth a few tries, as they reach other modes.
-        count = f"int(2 / {acceptance}) if {leaps} else {code.argument(n)}"
-        code.call(covariance.leap, RNG, STATUS, density, *arrays, count)
-    # Slices go on at a low rate, since they reach what the proposals miss.
-    rate = f"(0.1 if {TUNING} else {code.argument(0.25 / n)})"
-    with code.block(f"if not {leaps} or {code.invocation(random.uniform, RNG)} < {rate}"):
+    arrays = density, block.position, ellipse.centre, ellipse.factor
+    record, work = Buffer(3, initial=leaps.NO_RECORD), Buffer(3 * n * (n + 1))
+    with code.block(f"if {TUNING} and {code.invocation(leaps.needs_a_fit, record)}"):
+        fit = replace(kernel_routine(laplace.fit, *arrays, work), seldom=True)
+        with code.block(f"if {code.result(fit)}"):
+            code.call(leaps.trust_the_fit, record)
+            ellipse.restart(code)
+    leap = kernel_routine(leaps.leap, RNG, STATUS, *arrays, work, record, TUNING, alone)
+    with code.block(f"if {code.result(leap, TUNING)}"):
         distance = Variable("distance", [n])
         slice_along(code, distance, prepare.routine(), along.routine(along.result(density)))
     with code.block(f"if {TUNING}"):

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from custom_steps.compiler.code import Code
-from custom_steps.compiler.routines import STATUS, Buffer, Routine
+from custom_steps.compiler.routines import RNG, STATUS, Buffer, Routine
 from custom_steps.compiler.source import ELEMENT, VALUE
 from custom_steps.graphs.tensors import Tensor
 from custom_steps.kernels import covariance, faults, loop, metropolis
@@ -156,6 +156,13 @@ class Block:
             routine.line("return -math.inf")
         return finish(routine, density)
 
+    def accept(
+        self, code: Code, density: Routine, accepted: Buffer, hastings: Routine | None = None
+    ) -> None:
+        """Accept or reject `proposal`. `hastings` is its log density, unless it is symmetric."""
+        arrays = self.position, self.proposal, accepted
+        code.call(metropolis.accept_block, RNG, STATUS, density, hastings or "0", *arrays)
+
     def start_density(self) -> Code:
         """Begin a routine that sets the variables from `position`."""
         code = Code()
@@ -188,10 +195,14 @@ class Ellipse:
         n, self._block = block.size, block
         self.centre = Buffer(n)
         self.factor = Buffer(n * n, initial=(np.eye(n) if factor is None else factor).ravel())
+        self._window = Buffer(3, np.int64, initial=[0, 0, max(50, 5 * n)])
 
     def learn(self, code: Code, moved: str) -> str:
         """Source that counts the present position, and is true when the ellipse has changed."""
         n = self._block.size
-        window = Buffer(3, np.int64, initial=[0, 0, max(50, 5 * n)])
-        arrays = Buffer(n + n * n), window, self.centre, self.factor
+        arrays = Buffer(2 * n + n * n), self._window, self.centre, self.factor
         return code.invocation(covariance.learn, self._block.position, moved, *arrays)
+
+    def restart(self, code: Code) -> None:
+        """Forget the positions counted since the ellipse last changed."""
+        code.store(self._window, "0", "0")

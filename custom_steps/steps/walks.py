@@ -166,16 +166,7 @@ class RandomWalk(Step):
             f"{code.pointer(scale)}[0]",
         )
         code.call(metropolis.round_where, block.proposal, block.discrete)
-        code.call(
-            metropolis.accept_block,
-            RNG,
-            STATUS,
-            density,
-            "0",
-            block.position,
-            block.proposal,
-            report,
-        )
+        block.accept(code, density, report)
         if adapts:
             _adapt(
                 code, scale, report, _RATE_IN_MANY + (_RATE_IN_ONE_DIMENSION - _RATE_IN_MANY) / n

@@ -38,7 +38,7 @@ def _condense(factor: Factor) -> Iterator[Factor]:
     if factor.rows.size == 1:
         yield factor
     elif factor.is_constraint:
-        _, first = _alike_rows([factor.value], factor.rows)
+        _, first = alike_rows([factor.value], factor.rows)
         yield factor.take(first) if first.size <= _WORTHWHILE * factor.rows.size else factor
     elif (tabulated := by_threshold(factor)) is not None:
         yield tabulated
@@ -51,7 +51,7 @@ def _condense(factor: Factor) -> Iterator[Factor]:
 def _merge_rows(factor: Factor) -> Factor | None:
     """Rows that differ only in their weight become one row."""
     weight, base = alg.split_coefficient(factor.value)
-    group, first = _alike_rows([base], factor.rows)
+    group, first = alike_rows([base], factor.rows)
     sums = np.bincount(group, weight.over(factor.rows))
     kept = np.flatnonzero(sums)
     if kept.size > _WORTHWHILE * factor.rows.size:
@@ -62,7 +62,7 @@ def _merge_rows(factor: Factor) -> Factor | None:
     return replace(merged, value=alg.mul(Const(sums[kept], [merged.rows]), merged.value))
 
 
-def _alike_rows(exprs: Iterable[Expr], rows: Axis) -> tuple[Array, Array]:
+def alike_rows(exprs: Iterable[Expr], rows: Axis) -> tuple[Array, Array]:
     """Group rows on which the expressions are the same: each row's group, each group's first."""
     group = np.zeros(rows.size, dtype=np.int64)
     nodes = (node for expr in exprs for node in expr.walk(lambda node: rows in node.loops))
@@ -122,7 +122,7 @@ def _fewer_squares(factor: Factor) -> list[Factor] | None:
     columns = _linear_in_data(square.args[0])
     if not all(c.data.finite for c in columns):
         return None
-    group, first = _alike_rows([scale, *(column.state for column in columns)], rows)
+    group, first = alike_rows([scale, *(column.state for column in columns)], rows)
     width = sum(column.inner.size for column in columns)
     has_constant = columns[-1].state == ONE
     counts = np.bincount(group)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from custom_steps.kernels import draws
@@ -26,7 +27,8 @@ class Conditional:
     family: str
     draw: Callable[..., Any]  # A kernel that takes the parameters.
     parameters: tuple[Expr, ...]
-    log_density: Callable[[Expr], Expr]  # Normalised as if it were not truncated.
+    log_kernel: Callable[[Expr], Expr]  # The log density that the parameters give, less a constant.
+    log_constant: Expr | None = None  # That constant, for one element, where it is known.
     truncated: bool = False
     draws_within_bounds: bool = False
     # The log probability of keeping a draw, where the density has a further, bounded factor.
@@ -36,6 +38,12 @@ class Conditional:
     def is_exact(self) -> bool:
         """Whether every draw is usable."""
         return self.log_keep == ZERO and (self.draws_within_bounds or not self.truncated)
+
+    def log_density(self, value: Expr) -> Expr:
+        """Normalised, up to a number. Raises `Declined` if the integral is not known."""
+        if self.truncated or self.log_constant is None:
+            raise Declined(f"{self} has no closed-form integral")
+        return alg.add(self.log_constant, self.log_kernel(value))
 
     def __str__(self) -> str:
         always_is = self.draw is draws.power_law
@@ -61,23 +69,23 @@ def _log_gamma(x: Expr) -> Expr:
 def _normal_from(linear: Expr, square: Expr) -> tuple[Expr, Expr, Callable[[Expr], Expr]]:
     variance = alg.divide(-0.5, square)
     mean, sd = alg.mul(linear, variance), alg.power(variance, 0.5)
-
-    def log_density(x: Expr) -> Expr:
-        return alg.subtract(alg.mul(square, alg.power(alg.subtract(x, mean), 2)), alg.log(sd))
-
-    return mean, sd, log_density
+    return mean, sd, lambda x: alg.mul(-0.5, alg.power(alg.divide(alg.subtract(x, mean), sd), 2))
 
 
 def _normal(site: Site) -> Conditional | None:
     match _coefficients(site, site.value, alg.power(site.value, 2)):
         case [linear, square] if square != ZERO:
-            mean, sd, log_density = _normal_from(linear, square)
+            mean, sd, log_kernel = _normal_from(linear, square)
             if not _is_narrower(site, -LARGEST, LARGEST):
-                return Conditional("Normal", draws.normal, (mean, sd), log_density)
-            parameters = mean, sd, site.lower, site.upper
-            always_proper = square.bounds.high < 0
+                constant = alg.negate(alg.log(sd))
+                return Conditional("Normal", draws.normal, (mean, sd), log_kernel, constant)
             return Conditional(
-                "Normal", draws.truncated_normal, parameters, log_density, True, always_proper
+                "Normal",
+                draws.truncated_normal,
+                (mean, sd, site.lower, site.upper),
+                log_kernel,
+                truncated=True,
+                draws_within_bounds=square.bounds.high < 0,
             )
     return None
 
@@ -92,7 +100,8 @@ def _log_normal(site: Site) -> Conditional | None:
                 draws.lognormal,
                 (mean, sd),
                 lambda x: alg.subtract(of_log(alg.log(x)), alg.log(x)),
-                _is_narrower(site, SMALLEST, LARGEST),
+                alg.negate(alg.log(sd)),
+                truncated=_is_narrower(site, SMALLEST, LARGEST),
             )
     return None
 
@@ -114,8 +123,9 @@ def _beta(site: Site) -> Conditional | None:
         "Beta",
         draws.beta,
         (a, b),
-        lambda x: alg.add(constant, *map(alg.mul, found, statistics(x))),
-        _is_narrower(site, SMALLEST, BELOW_ONE),
+        lambda x: alg.add(*map(alg.mul, found, statistics(x))),
+        constant,
+        truncated=_is_narrower(site, SMALLEST, BELOW_ONE),
     )
 
 
@@ -131,26 +141,22 @@ def _gamma(site: Site) -> Conditional | None:
     shape, rate = alg.divide(alg.add(found[0], 1), exponent), alg.negate(found[1])
     constant = alg.subtract(alg.mul(shape, alg.log(rate)), _log_gamma(shape))
 
-    def log_density(y: Expr) -> Expr:
-        return alg.add(
-            constant, alg.mul(found[0], alg.log(y)), alg.mul(found[1], alg.power(y, exponent))
-        )
+    def log_kernel(y: Expr) -> Expr:
+        order = alg.add(alg.mul(shape, exponent), -1)
+        return alg.subtract(alg.mul(order, alg.log(y)), alg.mul(rate, alg.power(y, exponent)))
 
-    truncated = _is_narrower(site, SMALLEST, LARGEST)
-    if exponent == 1:
-        return Conditional(
-            "Gamma", draws.gamma, (shape, alg.power(rate, -1)), log_density, truncated
-        )
-    if exponent == -1:
-        return Conditional("InverseGamma", draws.invgamma, (shape, rate), log_density, truncated)
-    parameters = shape, rate, alg.as_expr(1 / exponent)
-    return Conditional(
-        f"Gamma for {site.variable.name}^{exponent:g}",
-        draws.gamma_power,
-        parameters,
-        log_density,
-        truncated,
+    member = partial(
+        Conditional,
+        log_kernel=log_kernel,
+        log_constant=constant,
+        truncated=_is_narrower(site, SMALLEST, LARGEST),
     )
+    if exponent == 1:
+        return member("Gamma", draws.gamma, (shape, alg.power(rate, -1)))
+    if exponent == -1:
+        return member("InverseGamma", draws.invgamma, (shape, rate))
+    parameters = shape, rate, alg.as_expr(1 / exponent)
+    return member(f"Gamma for {site.variable.name}^{exponent:g}", draws.gamma_power, parameters)
 
 
 def _thinned_gamma(site: Site) -> Conditional | None:
@@ -167,10 +173,10 @@ def _thinned_gamma(site: Site) -> Conditional | None:
     if gamma is None or gamma.parameters[0].bounds.low < 1:
         return None
 
-    def log_density(y: Expr) -> Expr:
-        return alg.add(gamma.log_density(y), Substitution(nodes={x: y})(log_keep))
+    def log_kernel(y: Expr) -> Expr:
+        return alg.add(gamma.log_kernel(y), Substitution(nodes={x: y})(log_keep))
 
-    return replace(gamma, log_density=log_density, log_keep=log_keep)
+    return replace(gamma, log_kernel=log_kernel, log_constant=None, log_keep=log_keep)
 
 
 def _pareto(site: Site) -> Conditional | None:

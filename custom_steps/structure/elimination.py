@@ -53,18 +53,22 @@ type _Axes = list[tuple[int, int]]  # A table's nodes, each with its stride.
 class Schedule:
     """The elimination of discrete nodes, as the lists of integers that `kernels.network` follows.
 
-    The work array starts with each node's own table. A node's product is stored with that node's
-    value last. Its sum is multiplied into the own table of a sole neighbour, or else stored next.
+    The work array starts with the given tables. Then come a copy of each node's own table, and
+    each node's product, with that node's value last. The product's sum is multiplied into the own
+    table of a sole neighbour, or else stored next. A node stands for one or more `copies`, whose
+    draws lie side by side.
     """
 
-    def __init__(self, order: dict[int, set[int]], counts: list[int], size: int) -> None:
-        self._order, self._counts, self.size = order, counts, size
+    def __init__(
+        self, order: dict[int, set[int]], counts: list[int], copies: list[int], size: int
+    ) -> None:
+        self._order, self._counts, self._copies, self.size = order, counts, copies, size
         self._place = {node: i for i, node in enumerate(order)}
         self._tables: dict[int, list[tuple[int, _Axes]]] = {node: [] for node in order}
         self._pattern_starts: dict[tuple[tuple[int, ...], ...], int] = {}
         self.buckets: list[tuple[int, ...]] = []
         self.inputs: list[int] = []  # Pairs: a table's start, and that of its pattern.
-        self.scopes: list[int] = []  # Pairs: a neighbour, and its stride in the product.
+        self.scopes: list[int] = []  # Pairs: a neighbour's draws, and its stride in the product.
         self.patterns: list[int] = []  # For each entry of a product, the entry of a table.
 
     def hand_in(self, start: int, axes: _Axes) -> None:
@@ -74,7 +78,8 @@ class Schedule:
         )
 
     def lay_out(self) -> None:
-        own_starts = list(itertools.accumulate(self._counts, initial=0))
+        *own_starts, self.size = itertools.accumulate(self._counts, initial=self.size)
+        slots = list(itertools.accumulate(self._copies, initial=0))
         for node, neighbours in self._order.items():
             others = sorted(neighbours)
             shape = tuple(self._counts[i] for i in (*others, node))
@@ -83,8 +88,8 @@ class Schedule:
                     sum(step for i, step in axes if i == wanted) for wanted in (*others, node)
                 )
                 self.inputs += start, self._pattern(shape, steps)
-            for pair in zip(others, strides(shape), strict=False):
-                self.scopes += pair
+            for other, stride in zip(others, strides(shape), strict=False):
+                self.scopes += slots[other], stride
             product, sums = self.size, math.prod(shape[:-1])
             self.size += sums * shape[-1]
             if len(others) == 1:
@@ -93,8 +98,8 @@ class Schedule:
                 message, self.size = self.size, self.size + sums
                 if others:
                     self.hand_in(message, list(zip(others, strides(shape[:-1]), strict=True)))
-            counts = shape[-1], sums, len(self._tables[node]), len(others)
-            self.buckets.append((node, own_starts[node], product, message, *counts))
+            counts = shape[-1], sums, len(self._tables[node]), len(others), self._copies[node]
+            self.buckets.append((slots[node], own_starts[node], product, message, *counts))
 
     def _pattern(self, shape: tuple[int, ...], steps: tuple[int, ...]) -> int:
         if (shape, steps) not in self._pattern_starts:

@@ -10,12 +10,15 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
+from custom_steps.structure import repeats
+from custom_steps.structure.condensing import alike_rows, condensed
 from custom_steps.structure.elimination import Schedule, eliminate, strides
-from custom_steps.structure.factors import Declined, Density, Factor, involving
+from custom_steps.structure.factors import Declined, Density, Factor, involving, resplit
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import (
     ONE,
@@ -48,10 +51,20 @@ class Table:
     def size(self) -> int:
         return math.prod(axis.size for axis in self.axes)
 
-    @property
-    def loops(self) -> tuple[Axis, ...]:
-        """The axes to store it over. Rows that share their numbers are stored once."""
-        return (self.rows, *self.axes) if self.rows in self.value.loops else self.axes
+    @cached_property
+    def kinds(self) -> Array:
+        """A number for each row, shared by rows with the same entries."""
+        return alike_rows([self.value], self.rows)[0]
+
+    def take(self, rows: Array) -> Table:
+        if rows.size == self.rows.size:
+            return self
+        part = Factor("", self.rows, self.value).take(rows)
+        return Table(part.rows, self.nodes[rows], self.axes, part.value)
+
+    def distinct(self) -> Table:
+        """One row of each kind."""
+        return self.take(np.unique(self.kinds, return_index=True)[1])
 
 
 @dataclass(frozen=True)
@@ -64,24 +77,33 @@ class Nodes:
 
 
 class Network:
-    """The log tables lie end to end: first each node's own, then the `joint` ones."""
+    """Each distinct log table is stored once: first the nodes' own, then the `joint` ones.
+
+    Of several equal components, only the first is eliminated.
+    """
 
     def __init__(self, variables: Sequence[Variable], factors: Sequence[Factor]) -> None:
         self.nodes: dict[Variable, Nodes] = {}
-        self.counts: list[int] = []  # Of each node's values.
+        self._ranges: list[tuple[int, int, int]] = []  # A node's values; the possible ones' range.
         for variable in variables:
             self._add_nodes(variable)
-        self.own_starts = np.cumsum([0, *self.counts])
+        self.counts = np.array([count for count, *_ in self._ranges], dtype=np.int64)
+        self._settled: list[Factor] = []
         tables = self._tables(involving(factors, variables))
-        self.own = [table for table in tables if len(table.axes) == 1]
+        self._lay_out_own([table for table in tables if len(table.axes) == 1])
         self.joint: dict[Table, int] = {}  # With where each starts.
-        self.size = int(self.own_starts[-1])
         for table in (table for table in tables if len(table.axes) > 1):
             self.joint[table] = self.size
-            self.size += math.prod(axis.size for axis in table.loops)
+            self.size += int(table.kinds.max() + 1) * table.size
         if self.size > _MOST_ENTRIES:
             raise Declined("the tables would be too large")
-        self._order, self.operations = eliminate(self._links(), self._entries, _MOST_ENTRIES)
+        links = self._links()
+        self._copies = repeats.copies(links, self._kinds, [(t.nodes, t.kinds) for t in self.joint])
+        self.eliminated = np.array(list(self._copies), dtype=np.int64)
+        self._counts = self.counts[self.eliminated].tolist()
+        self._order, self.operations = eliminate(
+            links[self.eliminated][:, self.eliminated], self._entries, _MOST_ENTRIES
+        )
 
     def _add_nodes(self, variable: Variable) -> None:
         free = np.flatnonzero(variable.lower < variable.upper)
@@ -90,8 +112,17 @@ class Network:
         )
         if high - low >= _LARGEST_TABLE:
             raise Declined(f"{variable.name} has too many values for a table")
-        self.nodes[variable] = Nodes(free, len(self.counts), np.arange(low, high + 1))
-        self.counts += [int(high - low + 1)] * free.size
+        self.nodes[variable] = Nodes(free, len(self._ranges), np.arange(low, high + 1))
+        ends = ((end[free] - low).astype(int).tolist() for end in (variable.lower, variable.upper))
+        self._ranges += [(int(high - low + 1), a, b) for a, b in zip(*ends, strict=True)]
+
+    def _lay_out_own(self, tables: Sequence[Table]) -> None:
+        rows = [(table.nodes, table.kinds) for table in tables]
+        self._kinds, self._firsts = repeats.node_kinds(self._ranges, rows)
+        starts = np.cumsum([0, *self.counts[self._firsts]])
+        self.own_starts, self.size = starts[self._kinds], int(starts[-1])
+        needed = (np.flatnonzero(np.isin(table.nodes, self._firsts)) for table in tables)
+        self.own = [t.take(rows) for t, rows in zip(tables, needed, strict=True) if rows.size]
 
     def _tables(self, factors: Sequence[Factor]) -> list[Table]:
         merged: dict[tuple[Axis, frozenset[Read]], list[Expr]] = {}
@@ -139,10 +170,11 @@ class Network:
     def _by_free_nodes(self, factor: Factor) -> Iterator[Table]:
         """A table for each pattern of free and fixed elements among the factor's rows."""
         if not (reads := self._plain_reads(factor)):
+            self._settled.append(factor)
             return
         free = np.stack([self._node_of(read, factor.rows) >= 0 for read in reads], axis=1)
         patterns, pattern = np.unique(free, axis=0, return_inverse=True)
-        for k in np.flatnonzero(patterns.any(axis=1)):
+        for k in range(len(patterns)):
             part = factor if len(patterns) == 1 else factor.take(np.flatnonzero(pattern == k))
             if (table := self._table(part)) is not None:
                 yield table
@@ -164,7 +196,10 @@ class Network:
             value = Substitution(nodes=values)(factor.value)
         except IndexError:
             raise Declined("some value would be out of range as an index") from None
-        return Table(factor.rows, np.stack(nodes, axis=1), tuple(axes), value) if axes else None
+        if not axes:
+            self._settled.append(replace(factor, value=value))
+            return None
+        return Table(factor.rows, np.stack(nodes, axis=1), tuple(axes), value)
 
     def _links(self) -> sparse.csr_array:
         pairs = [pair for table in self.joint for pair in itertools.permutations(table.nodes.T, 2)]
@@ -174,31 +209,47 @@ class Network:
         )
 
     def _entries(self, node: int, others: set[int]) -> float:
-        return math.prod(self.counts[i] for i in (node, *others))
+        return math.prod(self._counts[i] for i in (node, *others))
+
+    def settled(self) -> list[Factor]:
+        """The rows that read fixed elements only, and so are in no table."""
+        return condensed(part for factor in self._settled for part in resplit(factor))
 
     def barriers(self) -> Array:
-        """Each node's own log table before any factor is added: its bounds."""
-        inside = [
-            (v.lower[nodes.elements, None] <= nodes.values)
-            & (nodes.values <= v.upper[nodes.elements, None])
-            for v, nodes in self.nodes.items()
-        ]
-        return np.where(np.concatenate([mask.ravel() for mask in inside]), 0.0, -np.inf)
+        """The own log tables before any factor is added: the nodes' bounds."""
+        ranges = (self._ranges[node] for node in self._firsts)
+        inside = [low <= k <= high for count, low, high in ranges for k in range(count)]
+        return np.where(inside, 0.0, -np.inf)
 
-    def segments(self) -> Array:
-        """Where each node's, and each row's, table starts."""
-        joint = [
-            np.arange(start, start + math.prod(axis.size for axis in table.loops), table.size)
-            for table, start in self.joint.items()
-        ]
-        return np.concatenate([self.own_starts[:-1], *joint, [self.size]])
+    def segments(self) -> tuple[Array, Array]:
+        """Where each distinct table starts, and how often the network has it."""
+        uses = [np.bincount(kinds) for kinds in (self._kinds, *(t.kinds for t in self.joint))]
+        joint = (np.full(n.size, t.size) for n, t in zip(uses[1:], self.joint, strict=True))
+        lengths = np.concatenate([[0], self.counts[self._firsts], *joint])
+        return np.cumsum(lengths), np.concatenate(uses).astype(float)
+
+    def own_entries(self) -> Array:
+        """For each value of each node that is eliminated, its entry in the stored tables."""
+        starts = self.own_starts[self.eliminated]
+        return np.concatenate(
+            [np.arange(n) + at for n, at in zip(self._counts, starts, strict=True)]
+        )
+
+    def slots(self) -> Array:
+        """Each node's place among the draws."""
+        return np.argsort(np.concatenate(list(self._copies.values())))
 
     def schedule(self) -> Schedule:
-        schedule = Schedule(self._order, self.counts, self.size)
+        copies = [like.size for like in self._copies.values()]
+        schedule = Schedule(self._order, self._counts, copies, self.size)
+        number = np.full(self.counts.size, -1)
+        number[self.eliminated] = np.arange(self.eliminated.size)
         for table, start in self.joint.items():
             steps = strides([axis.size for axis in table.axes])
-            row_length = table.size if table.rows in table.loops else 0
-            for row, nodes in enumerate(table.nodes.tolist()):
-                schedule.hand_in(start + row * row_length, list(zip(nodes, steps, strict=True)))
+            for nodes, kind in zip(number[table.nodes].tolist(), table.kinds.tolist(), strict=True):
+                if nodes[0] >= 0:
+                    schedule.hand_in(
+                        start + kind * table.size, list(zip(nodes, steps, strict=True))
+                    )
         schedule.lay_out()
         return schedule

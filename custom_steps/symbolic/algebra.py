@@ -6,7 +6,6 @@ density meet. A rule applies only where the operands' intervals prove it.
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeGuard
@@ -263,14 +262,19 @@ def log1mexp(x: Expr) -> Expr:
     return _node("log", negate(_node("expm1", x)))
 
 
-def logsumexp(*args: Expr) -> Expr:
-    largest = functools.reduce(maximum, args, as_expr(-LARGEST))
-    shifted = (_node("exp", _node("deviation", arg, largest)) for arg in args)
-    return add(largest, _node("log", add(*shifted)))
+def logsumexp(first: Expr, *rest: Expr) -> Expr:
+    """The largest term is sorted out, so that it needs no exponential."""
+    largest, lesser = first, []
+    for arg in rest:
+        lesser.append(minimum(arg, largest))
+        largest = maximum(largest, arg)
+    shift = maximum(largest, as_expr(-LARGEST))
+    shares = (_node("exp", _node("deviation", term, shift)) for term in lesser)
+    return add(largest, _node("log_shares", add(ONE, *shares)))
 
 
 def _has_exp(x: Expr) -> bool:
-    """Whether it could underflow. The exponentials in `logsumexp` are shifted already."""
+    """Whether it could underflow. The exponential of a deviation is shifted already."""
     return any(part.op == "exp" and part.args[0].op != "deviation" for part in factors(x))
 
 

@@ -203,6 +203,8 @@ OPERATIONS = {
     "exp": _increasing(np.exp, "math.exp", image=_POSITIVE),
     "expm1": _increasing(np.expm1, "math.expm1"),
     "log": _increasing(np.log, "math.log", domain=_HALF_LINE),
+    # The logarithm of a number from 1 to about 10, where only its absolute error matters.
+    "log_shares": _increasing(np.log, "math.log", domain=_HALF_LINE),
     "softplus": _increasing(lambda x: np.logaddexp(0, x), "special.softplus", image=_POSITIVE),
     "sigmoid": _increasing(special.expit, "special.sigmoid", image=_PROBABILITY),
     "ndtr": _increasing(special.ndtr, "special.ndtr", image=_PROBABILITY),
