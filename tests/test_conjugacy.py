@@ -367,3 +367,11 @@ def test_a_scale_without_data_keeps_its_prior():
         pm.Normal("y", 0, sd[0], observed=Y)
         assert "rejection" in cs.plan()[0].conditional
         assert_distribution(run()["sd"][..., 1], stats.invgamma(3, scale=2))
+
+
+def test_a_truncated_normal_a_million_deviations_out():
+    with pm.Model():
+        x = pm.Exponential("x", 1)
+        pm.Normal("y", 1e-7 * x, 1, observed=0.0)
+        assert cs.plan()[0].conditional == "truncated Normal"
+        assert_distribution(run()["x"], stats.expon())

@@ -115,3 +115,36 @@ def test_a_badly_scaled_block_is_learnt(freedom, tune):
         draws = run(draws=5000, tune=tune)["x"].values
     for whitened in np.moveaxis((draws - centre) / scales @ mixing.T, -1, 0):
         assert_distribution(whitened, stats.t(freedom), least_ess=2000)
+
+
+def test_rounding_error_far_out_in_a_tail_does_not_trap_a_chain():
+    """The classic prior for a Beta's size reaches values where the density is rounding error."""
+    trials, y = np.array([12, 30, 45, 20, 55, 38]), np.array([2, 4, 10, 1, 9, 8])
+    with pm.Model():
+        size = pm.Pareto("size", 0.5, 1)
+        pm.Binomial("y", trials, pm.Beta("p", size / 6, size * 5 / 6, shape=6), observed=y)
+        draws = np.log(run(draws=60_000)["size"])
+    (logs,) = grid((0, 24), points=2000)
+    size = np.exp(logs)[:, None]
+    log_weights = stats.betabinom.logpmf(y, trials, size / 6, size * 5 / 6).sum(1) - logs / 2
+    assert_weighted(draws, logs, log_weights, least_ess=2000)
+
+
+def test_a_ridge_between_conjugate_variables_is_followed():
+    x = np.linspace(1, 6, 12)
+    y = 2 * 0.7**x + 0.03 * NOISE[0, :12]
+    with pm.Model():
+        pm.Normal("y", pm.Normal("a", 0, 10) * pm.Uniform("b", 0, 1) ** (x + 4), 0.03, observed=y)
+        assert kinds() == ["Conjugate", "Slice", "Together"]
+        posterior = run(draws=4000)
+    a, b = grid((5, 13), (0.65, 0.76), points=400)
+    log_weights = -((y - a[:, None] * b[:, None] ** (x + 4)) ** 2).sum(1) / 0.0018 - a**2 / 200
+    assert_weighted(posterior["a"], a, log_weights, least_ess=3000)
+    assert_weighted(posterior["a"] * posterior["b"] ** 7, a * b**7, log_weights)
+
+
+def test_a_dense_gaussian_block_goes_to_nuts():
+    with pm.Model():
+        walk = (pm.HalfNormal("step") * pm.Normal("z", shape=400)).cumsum()
+        pm.Normal("y", walk, observed=UNIFORMS)
+        assert kinds() == ["NUTS"]

@@ -228,3 +228,42 @@ def test_elimination_of_random_networks_with_repeats(seed):
     variables = list(structure.variables.values())
     integral = Memory(0).link(elimination_of(structure, variables).integral)()
     assert integral == pytest.approx(special.logsumexp(logs, axis=0).sum())
+
+
+@pytest.mark.parametrize("typical", [6, 45], ids=["within the window", "across its edge"])
+def test_unbounded_counts_with_imperfect_detection(typical):
+    y = np.array([[1, 3], [2, 2], [0, 1], [4, 2], [3, 3], [1, 0]])
+    with pm.Model():
+        rate, p = pm.Gamma("rate", 8, 8 / typical), pm.Beta("p", 1, 1)
+        n = pm.Poisson("n", rate, shape=6, initval=np.full(6, typical))
+        pm.Binomial("y", n[:, None], p, observed=y)
+        assert "CollapsedLabels" in kinds()
+        posterior = run()
+    rates, ps = np.linspace(0, 4 * typical, 301)[1:], np.linspace(0, 1, 802)[1:-1]
+    n = np.arange(8 * typical)
+    seen = stats.binom.pmf(y[:, None, None], n[:, None, None], ps[:, None]).prod(-1)
+    prior = stats.poisson.pmf(n, rates[:, None])
+    log_weights = np.log(prior @ seen + 1e-300).sum(0)
+    log_weights += stats.gamma.logpdf(rates, 8, scale=typical / 8)[:, None]
+    rate, p = np.meshgrid(rates, ps, indexing="ij")
+    assert_weighted(posterior["rate"], rate, log_weights)
+    assert_weighted(np.log(posterior["p"]), np.log(p), log_weights)
+    first = (prior * n) @ seen[0] / (prior @ seen[0] + 1e-300)
+    assert_mean(posterior["n"][..., 0], special.softmax(log_weights).ravel() @ first.ravel())
+
+
+def test_occupancy_is_a_weighted_logistic_regression():
+    w = NOISE[:3, :40].T
+    y = (UNIFORMS[:120].reshape(40, 3) < special.expit(w)) & (np.arange(40) % 3 > 0)[:, None]
+    with pm.Model():
+        psi, slope = pm.Beta("psi", 1, 1), pm.Normal("slope", 0, 2)
+        z = pm.Bernoulli("z", psi, shape=40)
+        pm.Bernoulli("y", z[:, None] * pm.math.invlogit(slope * w), observed=y)
+        assert "log(1" not in repr(cs.plan())
+        posterior = run()
+    psi, slope = grid((0, 1), (-1, 3))
+    seen = stats.bernoulli.pmf(y, special.expit(slope[:, None, None] * w)).prod(-1)
+    likelihood = psi[:, None] * seen + (1 - psi[:, None]) * ~y.any(1)
+    log_weights = np.log(likelihood).sum(1) - slope**2 / 8
+    assert_weighted(posterior["psi"], psi, log_weights)
+    assert_weighted(posterior["slope"], slope, log_weights)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from custom_steps.compiler.array_functions import in_python
-from custom_steps.compiler.placement import Placement
+from custom_steps.compiler.placement import Placement, strides_of
 from custom_steps.compiler.routines import (
     Argument,
     Buffer,
@@ -57,6 +57,8 @@ _POWERS = {
 
 class Code(Placement):
     """A routine being written."""
+
+    is_density = False  # Whether its result decides between trial values.
 
     def value(self, expr: Expr) -> str:
         return self.values(expr)[0]
@@ -116,8 +118,11 @@ class Code(Placement):
         if isinstance(expr, Const):
             if not expr.axes:
                 return self.argument(float(expr.values))
-            # Short loops are unrolled, and then the long one should run along the memory.
-            axes = sorted(expr.axes, key=lambda axis: axis.size > LONGEST_LITERAL)
+            # Short loops are unrolled, and the innermost of the rest should run along the memory.
+            axes = sorted(
+                expr.axes,
+                key=lambda x: (x.size > LONGEST_LITERAL, self._depth(x.loops, frozenset())),
+            )
             table = self.pointer(np.ascontiguousarray(expr.aligned(axes)))
             return self.let(f"{table}[{self.flat_index(axes)}]")
         if isinstance(expr, Read):
@@ -134,6 +139,11 @@ class Code(Placement):
         source = OPERATIONS[op].source
         if op in ("and", "or"):
             return source.join(map(self._boolean, args))
+        if op == "gammaln" and self.is_density:
+            return f"special.gammaln_in_a_density({self._real(args[0])})"
+        if op == "mul" and (gate := _gate_of_gammaln(expr)) is not None:
+            rest = alg.mul(*(arg for arg in args if arg != gate))
+            return f"select({self._boolean(gate)}, {self._real(rest)}, 0.0)"
         if op in ("add", "mul"):
             return source.join(map(self._real, _grouped(expr)))
         if op == "where":
@@ -148,33 +158,58 @@ class Code(Placement):
         return source.format(*map(self._real, args))
 
     def _tabulate(self, expr: Expr) -> str | None:
-        size = math.prod(axis.size for axis in expr.axes)
         # Work on short runs of rows is quicker as one long, vectorised pass.
         gain = 0.99 if self.scopes[-1].ragged and expr.op in _VECTORISABLE else 2
+        names = _is_costly(expr) and not _is_test(expr) and self._tables([expr], gain)
+        return names[0] if names else None
+
+    def _tables(self, exprs: Sequence[Expr], gain: float) -> list[str]:
+        """Compute values ahead of the present loops, if those need each `gain` times or more."""
+        axes = unique(axis for expr in exprs for axis in expr.axes)
+        size = math.prod(axis.size for axis in axes)
 
         def is_repeated(scopes: Sequence[Scope]) -> bool:
             return gain * size <= math.prod(scope.repeats for scope in scopes)
 
-        if not (expr.axes and is_repeated(self.scopes) and _is_costly(expr)) or _is_test(expr):
-            return None
-        plain = [Axis(axis.size) for axis in expr.axes]
-        entry = Substitution({old: new.index for old, new in zip(expr.axes, plain, strict=True)})(
-            expr
-        )
-        depth = self._depth((), entry.variables)
+        if not (axes and is_repeated(self.scopes)):
+            return []
+        plain = [Axis(axis.size) for axis in axes]
+        renamed = Substitution({old: new.index for old, new in zip(axes, plain, strict=True)})
+        entries = list(map(renamed, exprs))
+        depth = self._depth((), frozenset().union(*(entry.variables for entry in entries)))
         if not is_repeated(self.scopes[depth + 1 :]):
-            return None
-        table = Buffer(size)
+            return []
+        tables = [Buffer(size) for _ in exprs]
         with self._outside(depth), self.loops(plain):
-            self.store(table, self.flat_index(plain), self.value(entry))
-        return self.let(f"{self.pointer(table)}[{self.flat_index(expr.axes)}]")
+            for table, value in zip(tables, self.values(*entries), strict=True):
+                self.store(table, self.flat_index(plain), value)
+        return [self.let(f"{self.pointer(table)}[{self.flat_index(axes)}]") for table in tables]
+
+    def _split_loop(self, exprs: Sequence[Expr]) -> None:
+        """Give their own pass to the parts of a loop's body that keep it from being vectorised."""
+        scope = self.scopes[-1]
+        nodes = unique(n for expr in exprs for n in expr.walk(lambda n: isinstance(n, Apply)))
+        links = [n for n in nodes if n.op in _VECTORISABLE and scope.axes.keys() & n.loops]
+        if links and scope.ragged:
+            apart = [
+                expr for expr in exprs if not _is_test(expr) and scope.axes.keys() & expr.loops
+            ]
+        else:
+            apart = [n for n in nodes if links and scope.vectorisable and _is_obstacle(n)]
+        apart = [
+            x for x in unique(apart) if x not in scope.known and set(x.axes) == set(scope.axes)
+        ]
+        if apart and (names := self._tables(apart, 0.99)):
+            scope.known.update(zip(apart, names, strict=True))
 
     # Sums.
 
     def _emit_sums(self, exprs: Sequence[Expr]) -> None:
         """Emit the outermost sums in some expressions, a loop for each set of rows."""
+        self._split_loop(exprs)
         totals: dict[Hashable, list[Total]] = {}
         bins: dict[Hashable, list[Bins]] = {}
+        exprs = [expr for expr in exprs if expr not in self.scopes[-1].known]
         for node in unique(n for expr in exprs for n in expr.walk(lambda n: isinstance(n, Apply))):
             if isinstance(node, Total) and all(axis.selector is None for axis in node.axes):
                 depth = self._depth(node.loops, node.variables)
@@ -296,8 +331,23 @@ def _is_count(total: Total) -> bool:
     return total.fold == "add" and _is_test(total.body)
 
 
+def _gate_of_gammaln(product: Expr) -> Expr | None:
+    """A test that switches off a gammaln, which may then be NaN, as for a negative binomial."""
+    gate = next(filter(_is_test, product.args), None)
+    return gate if gate and any(node.op == "gammaln" for node in product.walk()) else None
+
+
+def _is_obstacle(expr: Expr) -> bool:
+    """Whether a loop cannot be vectorised around this: an inner loop, or a scattered read."""
+    return _is_long_sum(expr) or (isinstance(expr, Read) and strides_of(expr.position) is None)
+
+
+def _is_long_sum(expr: Expr) -> bool:
+    return is_plain(expr) and expr.axis.size > LONGEST_LITERAL
+
+
 def _is_log_product(total: Total) -> bool:
-    return is_plain(total) and total.body.op == "log_shares" and total.axis.size > LONGEST_LITERAL
+    return _is_long_sum(total) and total.body.op == "log_shares"
 
 
 def _is_costly(expr: Expr) -> bool:

@@ -8,6 +8,7 @@ from numba import float64, int8, int32, int64, uint8, uint16, uint32, uint64
 
 from custom_steps.kernels import (
     covariance,
+    curvature,
     discrete,
     draws,
     faults,
@@ -20,6 +21,7 @@ from custom_steps.kernels import (
     metropolis,
     network,
     newton,
+    newton_sites,
     polya_gamma,
     probation,
     random,

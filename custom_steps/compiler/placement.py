@@ -67,14 +67,8 @@ class Placement(Source, ABC):
 
     def position(self, position: Const) -> str:
         """An integer table's value."""
-        offset = int(position.values.flat[0])
-        strides = [int(np.diff(position.values, axis=d).flat[0]) for d in range(len(position.axes))]
-        ramps = (
-            s * axis.index.aligned(position.axes)
-            for s, axis in zip(strides, position.axes, strict=True)
-        )
-        if (position.values == sum(ramps, start=offset)).all():
-            return self._linear(position.axes, strides, offset)
+        if (strides := strides_of(position)) is not None:
+            return self._linear(position.axes, strides, int(position.values.flat[0]))
         table = np.ascontiguousarray(position.values, dtype=np.int32)
         return f"{self.pointer(table)}[{self.flat_index(position.axes)}]"
 
@@ -101,6 +95,14 @@ class Placement(Source, ABC):
     def flat_index(self, axes: Sequence[Axis], offset: int = 0) -> str:
         sizes = [axis.size for axis in axes]
         return self._linear(axes, [math.prod(sizes[d + 1 :]) for d in range(len(axes))], offset)
+
+
+def strides_of(position: Const) -> list[int] | None:
+    """The step along each axis, if the positions are evenly spaced."""
+    strides = [int(np.diff(position.values, axis=d).flat[0]) for d in range(len(position.axes))]
+    pairs = zip(strides, position.axes, strict=True)
+    ramps = sum(stride * axis.index.aligned(position.axes) for stride, axis in pairs)
+    return strides if (position.values == position.values.flat[0] + ramps).all() else None
 
 
 def _variables(key: Any) -> frozenset[Variable]:

@@ -19,11 +19,15 @@ from pymc.logprob.basic import conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
+from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import ancestors, graph_inputs
+from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.random.basic import DirichletRV
+from pytensor.tensor.basic import Alloc
+from pytensor.tensor.random.basic import CategoricalRV, DirichletRV, MultinomialRV
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.special import Softmax
 
 from custom_steps.distributions import IsingRV, MarkovChainRV
 
@@ -65,7 +69,8 @@ class ModelGraphs:
     def terms(self) -> dict[str, TensorVariable]:
         """The log density of each random variable and potential, by name."""
         logps = conditional_logp(self._replacements, warn_rvs=False).values()
-        terms = {rv.name: logp for rv, logp in zip(self._replacements, logps, strict=True)}
+        pairs = zip(self._replacements, logps, strict=True)
+        terms = {rv.name: _without_idle_check(rv, logp) for rv, logp in pairs}
         potentials = self.model.potentials
         names = (potential.name for potential in potentials)
         return terms | dict(zip(names, self.natural(potentials), strict=True))
@@ -161,6 +166,20 @@ class ModelGraphs:
         """The free variables whose values a natural graph reads."""
         roots = set(graph_inputs([graph]))
         return [name for name, value in self.values.items() if value in roots]
+
+
+def _without_idle_check(rv: TensorVariable, logp: TensorVariable) -> TensorVariable:
+    """A softmax gives probabilities, and checking that costs more than the density does."""
+    if not isinstance(op := rv.owner.op, CategoricalRV | MultinomialRV):
+        return logp
+    p, core = op.dist_params(rv.owner)[-1], logp.owner.inputs[0] if _is(logp, Alloc) else logp
+    if _is(core, CheckAndRaise) and _is(p, Softmax) and p.owner.op.axis == (p.ndim - 1,):
+        return clone_replace([logp], {core: core.owner.inputs[0]})[0]
+    return logp
+
+
+def _is(graph: TensorVariable, op: type) -> bool:
+    return graph.owner is not None and isinstance(graph.owner.op, op)
 
 
 def is_discrete(rv: TensorVariable) -> bool:

@@ -20,7 +20,7 @@ from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.extra_ops import CumOp, Repeat
 from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
-from pytensor.tensor.special import LogAddExp, LogSumExp
+from pytensor.tensor.special import LogAddExp, LogSoftmax, LogSumExp, Softmax
 
 from custom_steps.graphs import tensors
 from custom_steps.graphs.interpreter import perform
@@ -86,6 +86,16 @@ def _axes(axis: Sequence[int] | None, tensor: Tensor) -> list[int]:
 @lower_op.register
 def _(op: LogSumExp, node: Apply, inputs: list[Any]) -> Tensor:
     return tensors.reduced("logaddexp", inputs[0], _axes(op.axis, inputs[0]))
+
+
+@lower_op.register
+def _(op: Softmax | LogSoftmax, node: Apply, inputs: list[Any]) -> Tensor:
+    (x,) = inputs
+    axes = _axes(op.axis, x)
+    total = tensors.reduced("logaddexp", x, axes)
+    total = total.rearranged(np.expand_dims(total.positions(), tuple(axes)))
+    logs = tensors.elementwise(alg.subtract, x, total)
+    return logs if isinstance(op, LogSoftmax) else tensors.elementwise(alg.exp, logs)
 
 
 @lower_op.register

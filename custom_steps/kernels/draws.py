@@ -34,7 +34,12 @@ def lognormal(rng: Rng, mean: float, sd: float) -> float:
 
 @inlined
 def truncated_normal(rng: Rng, mean: float, sd: float, lower: float, upper: float) -> float:
-    return mean + sd * random.normal_between(rng, (lower - mean) / sd, (upper - mean) / sd)
+    low, high = (lower - mean) / sd, (upper - mean) / sd
+    far = max(low, -high)
+    if 100 < far < math.inf:  # The mean plus a multiple would lose digits.
+        excess = sd * random.normal_excess(rng, far, (upper - lower) / sd)
+        return lower + excess if low > 0 else upper - excess
+    return mean + sd * random.normal_between(rng, low, high)
 
 
 @inlined

@@ -3,7 +3,7 @@
 import math
 
 from custom_steps.kernels.frames import Reals
-from custom_steps.kernels.jit import kernel
+from custom_steps.kernels.jit import kernel, vectorised
 
 
 @kernel
@@ -49,14 +49,14 @@ def inverse_stack(out: Reals, n: int, matrices: Reals) -> None:
                         inverse[i * n + k] -= multiple * inverse[j * n + k]
 
 
-@kernel
+@vectorised
 def whiten(out: Reals, factor: Reals, vector: Reals) -> float:
     """Solve with a lower triangular factor, and return the solution's squared length."""
     n, squares = out.size, 0.0
     for i in range(n):
-        rest = vector[i]
+        row, rest = factor[i * n :], vector[i]
         for j in range(i):
-            rest -= factor[i * n + j] * out[j]
-        out[i] = rest / factor[i * n + i]
+            rest -= row[j] * out[j]
+        out[i] = rest / row[i]
         squares += out[i] ** 2
     return squares

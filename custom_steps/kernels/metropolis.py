@@ -157,6 +157,15 @@ def within(x: Reals, lower: Reals, upper: Reals) -> bool:
 
 
 @kernel
+def is_unmoved(x: Reals, last: Reals) -> bool:
+    """Whether a position is the last one, but for the rounding in a transform and its inverse."""
+    same = True
+    for i in range(x.size):
+        same &= abs(x[i] - last[i]) <= 1e-14 * abs(last[i])
+    return same
+
+
+@kernel
 def typical_step(factor: Reals, scale: Reals, n: int) -> float:
     """The mean diagonal of a block proposal's Cholesky factor."""
     total = 0.0

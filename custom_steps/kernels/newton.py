@@ -1,116 +1,103 @@
-"""Metropolis-Hastings with a Newton step as the proposal's mean, for log-concave blocks.
+"""Metropolis-Hastings for a block that is nearly normal, steered by its gradient.
 
-`density()` returns the log density at `position` and writes its `gradient`. `factor` is the
-Cholesky factor of the curvature, which is measured during tuning and then kept fixed.
+`density()` returns the log density at `position` and writes its `gradient`. `metric(way)` turns
+`vector` from a gradient into whitened coordinates, or from those into a displacement. One step is
+a Newton step plus noise. Several smaller ones follow Hamilton's equations for a quarter of a turn,
+with an integrator that is exact for a normal. `record` holds the steps to take, the tuning sweeps
+since the last climb, and the log density at the `last` position, which is followed by its gradient.
 """
 
 import math
 
-from custom_steps.kernels import linalg, loop, metropolis, random, simd
+from custom_steps.kernels import loop, metropolis, random
 from custom_steps.kernels.frames import Handle, Integers, Reals, call, select
-from custom_steps.kernels.jit import kernel
-from custom_steps.kernels.random import Rng, Words
+from custom_steps.kernels.jit import inlined, kernel
+from custom_steps.kernels.random import Rng
 
-_SETTLING_SWEEPS = 20  # After the last climb.
-_SWEEPS_PER_MEASUREMENT = 50
-_SHORT_STEP_SHARE = 0.15
-
-
-@kernel
-def _move(position: Reals, origin: Reals, factor: Reals, step: Reals, length: float) -> None:
-    """Go from `origin` by a multiple of a whitened step."""
-    n = position.size
-    for i in range(n - 1, -1, -1):
-        rest = length * step[i]
-        for j in range(i + 1, n):
-            rest -= factor[j * n + i] * position[j]
-        position[i] = rest / factor[i * n + i]
-    for i in range(n):
-        position[i] += origin[i]
+WHITEN, DISPLACE = 0, 1
+_STEPS, _SWEEPS, _HEIGHT = range(3)
+NO_RECORD = 1.0, 0.0, math.nan
+_MOST_STEPS = 32
+_ACCEPTANCE = 0.75
+_SHORT_SHARE = 0.08  # Short moves escape the tails.
+_SETTLING_SWEEPS = 16
+# A path whose energy varies by more, up or down, has reached values where rounding rules.
+_DIVERGENCE = 1000.0
 
 
 @kernel
-def _measure(
-    density: Handle,
-    position: Reals,
-    gradient: Reals,
-    factor: Reals,
-    curvature: Reals,
-    trial: Reals,
-    share: float,
-) -> None:
-    """Blend a `share` of the present curvature, by central differences, into the average."""
-    n = position.size
-    for j in range(n):
-        centre = position[j]
-        known = curvature[j * n + j]
-        h = min(1e-4 / math.sqrt(known), 1e-3) if known > 0 else 1e-6
-        h += 1e-12 * abs(centre)
-        for i in range(n):
-            trial[j * n + i] = (1 - share) * curvature[j * n + i]
-        for side in (-1.0, 1.0):
-            position[j] = centre + side * h
-            call(density, 0, 0.0)
-            for i in range(n):
-                trial[j * n + i] -= share * side * gradient[i] / (2 * h)
-        position[j] = centre
-    for k in range(n * n):
-        if not math.isfinite(trial[k]):
-            return
-    loop.copy(curvature, trial)
-    for attempt in range(8):  # Rounding can make a nearly singular curvature indefinite.
-        loop.copy(trial, curvature)
-        for i in range(n):
-            trial[i * n + i] *= 1 + 1e-12 * 100.0**attempt
-        linalg.cholesky_stack(trial, n, trial)
-        if trial[n * n - 1] > 0:
-            loop.copy(factor, trial)
-            return
-    for k in range(n * n):
-        factor[k] = math.sqrt(abs(curvature[k])) + 1e-8 if k % (n + 1) == 0 else 0.0
+def _pull(metric: Handle, gradient: Reals, vector: Reals) -> float:
+    """Whiten the gradient, and return its squared length. Any force is valid, so NaN is none."""
+    for i in range(vector.size):
+        vector[i] = select(math.isfinite(gradient[i]), gradient[i], 0.0)
+    call(metric, WHITEN, 0.0)
+    return _squares(vector)
+
+
+@inlined
+def _squares(values: Reals) -> float:
+    total = 0.0
+    for i in range(values.size):
+        total += values[i] ** 2
+    return total
 
 
 @kernel
-def _climb(density: Handle, position: Reals, gradient: Reals, factor: Reals, work: Reals) -> bool:
+def _add(out: Reals, origin: Reals, multiple: float, values: Reals) -> None:
+    for i in range(out.size):
+        out[i] = origin[i] + multiple * values[i]
+
+
+@kernel
+def _climb(
+    density: Handle, metric: Handle, position: Reals, gradient: Reals, vector: Reals, origin: Reals
+) -> bool:
     """Far from the bulk, where proposals would be refused, search along the Newton step."""
-    n = position.size
-    origin, step = work[:n], work[n : 2 * n]
     best, best_length = call(density, 0, 0.0), 0.0
-    if not linalg.whiten(step, factor, gradient) > 30 + 4 * n:
+    if not _pull(metric, gradient, vector) > 30 + 4 * position.size:
         return False
+    call(metric, DISPLACE, 0.0)
     loop.copy(origin, position)
     # Where the density is nearly flat, the step may be too long by many orders of magnitude.
     for power in range(10, -400, -1):
-        _move(position, origin, factor, step, 2.0**power)
+        _add(position, origin, 2.0**power, vector)
         height = call(density, 0, 0.0)
         if best < height < math.inf:
             best, best_length = height, 2.0**power
         elif best_length:
             break
     if best_length:
-        _move(position, origin, factor, step, best_length)
+        _add(position, origin, best_length, vector)
     else:
         loop.copy(position, origin)
-    return True
+    return best_length > 0
 
 
 @kernel
 def tune(
     density: Handle,
+    metric: Handle,
     position: Reals,
     gradient: Reals,
-    factor: Reals,
-    curvature: Reals,
+    vector: Reals,
+    record: Reals,
     work: Reals,
-    count: Integers,
+    measure: Handle,
+    interval: int,
+    climbs: int,
 ) -> None:
-    later = count[0] - _SETTLING_SWEEPS
-    count[0] += 1
-    if later < 0 or later % _SWEEPS_PER_MEASUREMENT == 0:
-        share = 1.0 if later < 0 else max(1 / (1 + later // _SWEEPS_PER_MEASUREMENT), 0.2)
-        _measure(density, position, gradient, factor, curvature, work, share)
-        if _climb(density, position, gradient, factor, work):
-            count[0] = 1
+    """`measure(share)` blends that share of the present curvature into the metric."""
+    seen = int(record[_SWEEPS])
+    record[_SWEEPS] += 1
+    later = seen - _SETTLING_SWEEPS
+    if (seen & (seen - 1) if later <= 0 else later % interval) == 0:
+        if climbs and later <= 0:
+            call(measure, 0, 1.0)
+        else:
+            earlier = 5 + later // interval if later > 0 else math.log2(max(2 * seen, 1))
+            call(measure, 0, max(1 / (1 + earlier - 4 * climbs), 0.002 * interval))
+        if climbs and _climb(density, metric, position, gradient, vector, work[: position.size]):
+            record[_STEPS], record[_SWEEPS] = 1.0, 0.0
 
 
 @kernel
@@ -118,68 +105,60 @@ def update(
     rng: Rng,
     status: Integers,
     density: Handle,
+    metric: Handle,
     position: Reals,
     gradient: Reals,
-    factor: Reals,
+    vector: Reals,
+    record: Reals,
     work: Reals,
+    last: Reals,
+    is_fixed: int,
+    tuning: int,
 ) -> bool:
-    """One proposal. A full step would be exact for a Gaussian; shorter ones escape the tails."""
+    """One proposal. If the density `is_fixed`, what is known of the last position still holds."""
     n = position.size
-    origin, step, pull = work[:n], work[n : 2 * n], work[2 * n : 3 * n]
-    length = (
-        1.0 if random.uniform(rng) > _SHORT_STEP_SHARE else math.exp(-1.5 * random.exponential(rng))
-    )
-    spread = math.sqrt(length * (2 - length))
-    old, log_ratio = call(density, 0, 0.0), 0.0
-    linalg.whiten(pull, factor, gradient)
+    velocity, origin, slopes = work[:n], last[:n], last[n:]
+    if is_fixed and not tuning and metropolis.is_unmoved(position, origin):
+        old = record[_HEIGHT]
+    else:
+        old = record[_HEIGHT] = call(density, 0, 0.0)
+        loop.copy(origin, position)
+        loop.copy(slopes, gradient)
+    steps = int(record[_STEPS] + random.uniform(rng))
+    angle, is_short = 0.5 * math.pi / steps, random.uniform(rng) < _SHORT_SHARE
+    if is_short:
+        steps, angle = 1, angle * math.exp(-0.75 * random.exponential(rng))
+    kick, drift = math.tan(angle / 2), math.sin(angle)
     for i in range(n):
-        noise = random.normal(rng)
-        origin[i], step[i] = position[i], length * pull[i] + spread * noise
-        log_ratio += 0.5 * noise**2
-    _move(position, origin, factor, step, 1.0)
-    new = call(density, 0, 0.0)
-    linalg.whiten(pull, factor, gradient)
-    for i in range(n):
-        log_ratio -= 0.5 * ((step[i] + length * pull[i]) / spread) ** 2
-    if metropolis.decide(rng, status, old, new, log_ratio):
-        return True
-    loop.copy(position, origin)
-    call(density, metropolis.STORE_ONLY, 0.0)
-    return False
-
-
-@kernel
-def update_sites(
-    rng: Rng, expand: Handle, x: Reals, taylor: Reals, work: Reals, words: Words
-) -> float:
-    """A Newton proposal for each of many independent elements. Returns the share accepted.
-
-    `expand(at)` writes their log densities, slopes and curvatures to `taylor`, from index `at` on.
-    """
-    n = x.size
-    old, noise = work[:n], work[n:]
-    height, slope, curvature = taylor[:n], taylor[n : 2 * n], taylor[2 * n : 3 * n]
-    new_height, new_slope, new_curvature = (
-        taylor[3 * n : 4 * n],
-        taylor[4 * n : 5 * n],
-        taylor[5 * n :],
-    )
-    call(expand, 0, 0.0)
-    for i in range(n):
-        noise[i] = random.normal(rng)
-    for i in range(n):
-        old[i] = x[i]
-        x[i] += (slope[i] + noise[i] * math.sqrt(curvature[i])) / curvature[i]
-    call(expand, 3 * n, 0.0)
-    random.fill_bits(rng, words)
-    for i in range(n):
-        back = (old[i] - x[i]) * new_curvature[i] - new_slope[i]
-        noise[i] = new_height[i] - height[i] + 0.5 * (noise[i] ** 2 - back**2 / new_curvature[i])
-    for i in range(n):
-        noise[i] = simd.exp(2 * noise[i]) * new_curvature[i] / curvature[i]
-    accepted = 0
-    for i in range(n):
-        accept = random.as_uniform(words[i]) ** 2 < noise[i]
-        x[i] = select(accept, x[i], old[i])
-        accepted += accept
-    return accepted / n
+        velocity[i] = random.normal(rng)
+    new, log_ratio, kinetic = old, 0.0, 0.5 * _squares(velocity)
+    highest = lowest = 0.0
+    _pull(metric, slopes, vector)
+    for _ in range(steps):
+        _add(velocity, velocity, kick, vector)
+        loop.copy(vector, velocity)
+        call(metric, DISPLACE, 0.0)
+        _add(position, position, drift, vector)
+        new = call(density, 0, 0.0)
+        if not math.isfinite(new):
+            break
+        _pull(metric, gradient, vector)
+        _add(velocity, velocity, kick, vector)
+        log_ratio = kinetic - 0.5 * _squares(velocity)
+        highest, lowest = max(highest, new - old + log_ratio), min(lowest, new - old + log_ratio)
+        if not highest - lowest < _DIVERGENCE:
+            new = -math.inf
+            break
+    accepted = metropolis.decide(rng, status, old, new, log_ratio)
+    if accepted:
+        record[_HEIGHT] = new
+        loop.copy(origin, position)
+        loop.copy(slopes, gradient)
+    else:
+        loop.copy(position, origin)
+        call(density, metropolis.STORE_ONLY, 0.0)
+    if tuning and not is_short:
+        gain = max(0.02, min(0.3, 10 / record[_SWEEPS])) if record[_SWEEPS] else 0.0
+        record[_STEPS] *= math.exp(gain * (_ACCEPTANCE - accepted))
+        record[_STEPS] = max(1.0, min(record[_STEPS], _MOST_STEPS))
+    return accepted

@@ -26,7 +26,7 @@ def _correlation_time(x: Reals, positive: Integers, sums: Reals, seen: int) -> f
 
 @kernel
 def judge(x: Reals, positive: Integers, sums: Reals, verdict: Integers, slow: float) -> None:
-    """`verdict` holds whether sweeps 50 to 250 mixed more slowly than `slow`, and the sweeps seen."""
+    """`verdict` holds whether sweeps 50 to 250 were slower than `slow`, and the sweeps seen."""
     verdict[1] += 1
     if 50 < verdict[1] <= 250:
         time = _correlation_time(x, positive, sums, verdict[1] - 50)
@@ -41,3 +41,22 @@ def set_pace(x: Reals, positive: Integers, sums: Reals, pace: Integers, most: in
         time = _correlation_time(x, positive, sums, pace[1] - 500)
         if pace[1] > 700:
             pace[0] = int(max(1.0, min(time / _SWEEPS_PER_PASS, most)))
+
+
+@kernel
+def weigh_jumps(
+    x: Reals, positive: Integers, sums: Reals, verdict: Integers, least: float, is_own: int
+) -> None:
+    """Count in a move's own jump, or that of the other steps since it last ran.
+
+    `verdict` holds whether the move is of too little use, and the sweeps seen.
+    """
+    verdict[1] += is_own
+    is_useful = verdict[1] < 200
+    for i in range(x.size):
+        value = math.log(x[i]) if positive[i] else x[i]
+        if verdict[1] > 100:
+            sums[3 * i + 1 + is_own] += (value - sums[3 * i]) ** 2
+        sums[3 * i] = value
+        is_useful |= sums[3 * i + 2] > least * sums[3 * i + 1]
+    verdict[0] = not is_useful

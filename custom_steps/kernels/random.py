@@ -113,6 +113,16 @@ def normal_tail(rng: Rng, lower: float) -> float:
 
 
 @kernel
+def normal_excess(rng: Rng, lower: float, most: float) -> float:
+    """By how much a standard normal exceeds a large `lower`, given that it is by `most` or less."""
+    while most >= 0:
+        excess = -math.log1p(uniform(rng) * math.expm1(-lower * most)) / lower
+        if 0.5 * excess**2 < exponential(rng):
+            return excess
+    return math.nan
+
+
+@kernel
 def normal_between(rng: Rng, lower: float, upper: float) -> float:
     if not lower <= upper:
         return math.nan

@@ -6,7 +6,7 @@ Factorising puts L there, with 1 / D in place of its unit diagonal.
 
 import math
 
-from custom_steps.kernels import random
+from custom_steps.kernels import newton, random
 from custom_steps.kernels.frames import Indices, Integers, Reals
 from custom_steps.kernels.jit import kernel
 from custom_steps.kernels.random import Rng
@@ -90,6 +90,38 @@ def solve(
         for q in range(starts[j] + 1, starts[j + 1]):
             value -= values[q] * x[rows[q]]
         x[j] = value
+
+
+@kernel
+def apply_metric(
+    vector: Reals,
+    places: Indices,
+    x: Reals,
+    values: Reals,
+    starts: Indices,
+    rows: Indices,
+    way: int,
+) -> None:
+    """Solve with a square root of the precision, or with its transpose, as `newton` asks.
+
+    A pivot that rounding has made negative is taken as positive: any metric is valid.
+    """
+    if way == newton.WHITEN:
+        for i in range(x.size):
+            x[places[i]] = vector[i]
+        for j in range(x.size):
+            solved = x[j]
+            for q in range(starts[j] + 1, starts[j + 1]):
+                x[rows[q]] -= values[q] * solved
+            vector[j] = solved * math.sqrt(abs(values[starts[j]]))
+        return
+    for j in range(x.size - 1, -1, -1):
+        value = vector[j] * math.sqrt(abs(values[starts[j]]))
+        for q in range(starts[j] + 1, starts[j + 1]):
+            value -= values[q] * x[rows[q]]
+        x[j] = value
+    for i in range(x.size):
+        vector[i] = x[places[i]]
 
 
 @kernel

@@ -14,6 +14,21 @@ def gammaln(x: float) -> float:
     return _stirling(x) if 0 < x < 1e300 else math.lgamma(x)
 
 
+@inlined
+def unless_cancelled(log_density: float, magnitude: float) -> float:
+    """NaN, which refuses a trial value, if huge terms have cancelled and left rounding error.
+
+    A chain that reached such values would be drawn to those with the most favourable errors.
+    """
+    return math.nan if magnitude > 1e13 and magnitude > 1e9 * abs(log_density) else log_density
+
+
+@inlined
+def gammaln_in_a_density(x: float) -> float:
+    """NaN for the same reason, since these cancel inside mixtures and other single terms."""
+    return gammaln(x) if x < 1e11 else math.nan
+
+
 @kernel
 def _stirling(x: float) -> float:
     """Several times quicker than Numba's own lgamma."""
@@ -31,6 +46,16 @@ def _stirling(x: float) -> float:
         + series / x
         - (math.log(product) if product != 1 else 0.0)
     )
+
+
+@kernel
+def digamma(x: float) -> float:
+    """For positive x, to about nine digits, which is ample for steering a proposal."""
+    shift = 0.0
+    while 0 < x < 8:
+        shift, x = shift + 1 / x, x + 1
+    y = 1 / (x * x)
+    return math.log(x) - 0.5 / x - y * (1 / 12 - y * (1 / 120 - y / 252)) - shift
 
 
 @inlined

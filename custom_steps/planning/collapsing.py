@@ -8,6 +8,7 @@ from functools import partial
 
 from custom_steps.planning.costs import reads_per_sweep, slow_function
 from custom_steps.planning.draft import Draft, Stage
+from custom_steps.steps.base import Step
 from custom_steps.steps.collapsed import (
     Collapsed,
     CollapsedGaussian,
@@ -21,6 +22,7 @@ from custom_steps.steps.interweaving import Rescale
 from custom_steps.steps.network import JointDiscrete, network_of
 from custom_steps.steps.slice import BlockSlice, Slice
 from custom_steps.steps.summing import CollapsedLabels, CollapsedNetwork, summed_out
+from custom_steps.steps.watching import ON_PROBATION
 from custom_steps.structure.factors import Declined, involving, prior_of
 from custom_steps.symbolic.expressions import Variable, unique
 
@@ -36,22 +38,27 @@ def plan_collapsed_moves(draft: Draft) -> None:
                 _scales_of_a_block(draft, variables)
             elif type(step) is Conjugate and variables[0].size > 1:
                 _parameters_of_a_prior(draft, variables[0])
-            elif type(step) is Enumerate and variables[0].size > 1:
-                summed_out(draft.structure, variables[0])
-                _add(draft, CollapsedLabels, _parameters_of(draft, variables), variables)
             elif isinstance(step, JointDiscrete) and network_of(draft.structure, variables).size:
-                _add(draft, CollapsedNetwork, _parameters_of(draft, variables), variables)
+                _parameters_of_latents(draft, CollapsedNetwork, step, variables)
+            elif type(step) in (Enumerate, Slice, Collapsed) and _is_many_integers(variables[0]):
+                summed_out(draft.structure, variables[0])
+                _parameters_of_latents(draft, CollapsedLabels, step, variables[:1])
+
+
+def _is_many_integers(variable: Variable) -> bool:
+    return variable.discrete and variable.size > 1
 
 
 def _add(
     draft: Draft, kind: type[Collapsing], own: Sequence[Variable], partners: Sequence[Variable]
-) -> None:
+) -> bool:
     small = 0 < sum(variable.size for variable in own) <= _MOST_PARAMETERS
-    if small and not slow_function(draft.structure.factors, own):
-        conditional = f"slice without {', '.join(partner.name for partner in partners)}"
-        note = "runs only if tuning shows slow mixing"
-        step = partial(kind, partners=len(partners), on_probation=True)
-        draft.add(Stage.RIDGES, step, [*own, *partners], conditional, note)
+    if not small or slow_function(draft.structure.factors, own):
+        return False
+    conditional = f"without {', '.join(partner.name for partner in partners)}"
+    step = partial(kind, partners=len(partners), on_probation=True)
+    draft.add(Stage.RIDGES, step, [*own, *partners], conditional, ON_PROBATION)
+    return True
 
 
 def _rescaled(draft: Draft, effects: Sequence[Variable]) -> list[Variable]:
@@ -77,6 +84,10 @@ def _parameters_of_a_prior(draft: Draft, partner: Variable) -> None:
             _add(draft, Collapsed, own, [partner])
 
 
-def _parameters_of(draft: Draft, latents: Sequence[Variable]) -> list[Variable]:
+def _parameters_of_latents(
+    draft: Draft, kind: type[Collapsing], usual: Step, latents: Sequence[Variable]
+) -> None:
     blanket = draft.structure.blanket(*latents)
-    return [v for v in draft.variables if not v.discrete and involving(blanket, [v])]
+    own = [v for v in draft.variables if not v.discrete and involving(blanket, [v])]
+    if _add(draft, kind, own, latents):
+        usual.relieved_of = [latent.name for latent in latents]

@@ -59,6 +59,11 @@ class Draft:
         self.open = [variable for variable in self.open if variable not in variables]
         self._steps.append((stage, step))
 
+    def withdraw(self, step: Step) -> None:
+        """Take back a step, whose variables are to get another."""
+        self._steps = [entry for entry in self._steps if entry[1] is not step]
+        self.blocks.remove(step.variables(self.structure))
+
     def reason(self, variables: Sequence[Variable]) -> str:
         return next((self.reasons[v] for v in variables if v in self.reasons), "")
 

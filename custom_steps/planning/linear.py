@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from custom_steps.graphs.random_variables import are_differentiable
 from custom_steps.planning.costs import reads_per_sweep
 from custom_steps.planning.draft import Draft, Stage, linked_groups
 from custom_steps.steps.collapsed import CollapsedGaussian
+from custom_steps.steps.foreign import NUTS
 from custom_steps.steps.gaussian import Gaussian, system_of
-from custom_steps.steps.newton import Newton, NewtonSites
+from custom_steps.steps.newton import Newton, NewtonField, surrogate_of
+from custom_steps.steps.newton_sites import NewtonSites
 from custom_steps.structure.derivatives import degree, partials
 from custom_steps.structure.factors import Declined, Factor, involving, prior_of
 from custom_steps.structure.gaussian import GaussianSystem, is_unbounded, require_quadratic
@@ -20,11 +23,14 @@ from custom_steps.symbolic.expressions import Const, Variable
 # Factorising may cost this many passes over the data before separate updates are better.
 _FACTORISATION_PRICE = 6
 _TRIVIAL_OPERATIONS = 3000
+_MOST_OPERATIONS, _PASSES_OF_NUTS = 5e6, 60  # A dearer factorisation than both loses to NUTS.
 _MOST_COEFFICIENTS = 60
+_MOST_DENSE = 200
 _MOST_SHARED = 5
 _FEW = 10  # Up to this many elements are coefficients rather than an effect or a field.
 _MOST_TRIALS_PER_ROW = 3  # A Polya-Gamma draw costs one for each trial.
 _ROWS_FOR_NORMALITY = 30  # For each coefficient.
+_TRIALS_PER_EFFECT = 8  # With so many, an effect is nearly normal without latent variables.
 _MOST_INDICATOR_OPERATIONS = 3e8
 
 type Requirement = Callable[[Sequence[Variable], Sequence[Factor]], object]
@@ -88,13 +94,26 @@ def plan_gaussian_blocks(draft: Draft) -> None:
     for group in _largest_sets(draft, require_quadratic):
         if not (block := _affordable_block(draft, group)):
             continue
-        if others := _indicators(draft, block) or _field_scales(draft, block):
+        if _is_dearer_than_nuts(draft, block):
+            draft.add(Stage.LOCATIONS, NUTS, block, note="too dense to factorise in every sweep")
+        elif others := _indicators(draft, block) or _field_scales(draft, block):
             names = ", ".join(variable.name for variable in others)
             conditional = f"{names} without the rest, then multivariate Normal"
             collapsed = partial(CollapsedGaussian, partners=len(block))
             draft.add(Stage.LOCATIONS, collapsed, [*others, *block], conditional)
         else:
             draft.add(Stage.LOCATIONS, Gaussian, block, "multivariate Normal")
+
+
+def _is_dearer_than_nuts(draft: Draft, block: Sequence[Variable]) -> bool:
+    structure = draft.structure
+    system, _ = system_of(structure, block)
+    passes = sum(reads_per_sweep(variable, structure.factors) for variable in block)
+    is_dear = system.operations > max(_MOST_OPERATIONS, _PASSES_OF_NUTS * passes)
+    is_real = not any(variable.discrete for variable in structure.variables.values())
+    return (
+        is_dear and is_real and are_differentiable(structure.graphs.model, [v.name for v in block])
+    )
 
 
 def _scaling(draft: Draft, block: Sequence[Variable]) -> list[Variable]:
@@ -137,8 +156,25 @@ def plan_linear_models(draft: Draft) -> None:
         for effect in (v for v in linked if v not in fixed):
             draft.add(Stage.LOCATIONS, NewtonSites, [effect], note=_stopped_by(draft, [effect]))
         for members in linked_groups(fixed, structure.factors):
-            if 1 < sum(variable.size for variable in members) <= _MOST_COEFFICIENTS:
+            size = sum(variable.size for variable in members)
+            if size > 1 and _is_sparse(draft, members):
+                draft.add(Stage.LOCATIONS, NewtonField, members, note=_stopped_by(draft, members))
+            elif 1 < size <= _MOST_DENSE:
                 draft.add(Stage.LOCATIONS, Newton, members, note=_stopped_by(draft, members))
+
+
+def _is_sparse(draft: Draft, variables: Sequence[Variable]) -> bool:
+    """Whether a block holds a field or an effect with a scale, and is cheap to factorise anew."""
+    factors = draft.structure.factors
+    priors = [factor for v in variables if v.size > _FEW for factor in prior_of(v, factors)]
+    size = sum(variable.size for variable in variables)
+    if size <= _MOST_DENSE and all(len(factor.value.variables) == 1 for factor in priors):
+        return False
+    try:
+        system, _ = surrogate_of(draft.structure, variables)
+    except Declined:
+        return False
+    return size <= _MOST_DENSE or _is_worth_factorising(draft, list(variables), system)
 
 
 def _stopped_by(draft: Draft, variables: Sequence[Variable]) -> str:
@@ -161,7 +197,10 @@ def _suits_augmentation(group: Sequence[Variable], links: Sequence[Link]) -> boo
     rows = sum(link.factor.rows.size for link in links)
     trials = sum(_typical(link) * link.factor.rows.size for link in links)
     size = sum(variable.size for variable in group)
-    has_effects = len(group) > 2 and any(variable.size > _FEW for variable in group)
+    largest = max(variable.size for variable in group)
+    has_effects = len(group) > 1 and largest > _FEW
+    if has_effects and trials >= _TRIALS_PER_EFFECT * largest:
+        return False
     nearly_normal = size <= min(_MOST_COEFFICIENTS, trials / _ROWS_FOR_NORMALITY)
     return trials <= _MOST_TRIALS_PER_ROW * rows and (has_effects or not nearly_normal)
 

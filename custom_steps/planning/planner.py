@@ -7,25 +7,21 @@ from collections.abc import Collection, Sequence
 from functools import partial
 
 from custom_steps.graphs.random_variables import are_differentiable, wishart_conditional
-from custom_steps.planning import discrete, linear
+from custom_steps.planning import discrete, linear, smooth
 from custom_steps.planning.barren import barren_variables
 from custom_steps.planning.collapsing import plan_collapsed_moves
 from custom_steps.planning.costs import slow_function
-from custom_steps.planning.draft import Draft, Stage, linked_groups
+from custom_steps.planning.draft import Draft, Stage
 from custom_steps.steps.base import Step
 from custom_steps.steps.conjugate import Conjugate, Forward, checked_conditional
 from custom_steps.steps.foreign import NUTS
 from custom_steps.steps.gibbs import Gibbs
 from custom_steps.steps.interweaving import Rescale, Shift
-from custom_steps.steps.slice import BlockSlice, Slice
 from custom_steps.structure.factors import Declined
 from custom_steps.structure.model import Structure
 from custom_steps.structure.symmetries import Move, rescaling, shifting
 from custom_steps.symbolic.expressions import Variable
 from custom_steps.symbolic.operations import LARGEST
-
-# Beyond this many linked elements, gradients are worth their cost.
-_MOST_SLICED_TOGETHER = 16
 
 
 def choose_steps(structure: Structure, covered: Collection[str]) -> list[Step]:
@@ -41,9 +37,10 @@ def choose_steps(structure: Structure, covered: Collection[str]) -> list[Step]:
         _plan_conjugate,
         discrete.plan_finite,
         discrete.plan_exchanges,
-        _plan_the_rest,
+        smooth.plan_the_rest,
         _plan_ridges,
         plan_collapsed_moves,
+        smooth.plan_joint_moves,
     ):
         rule(draft)
     if barren:
@@ -80,24 +77,6 @@ def _plan_wishart(draft: Draft, variable: Variable, gibbs: partial[Gibbs]) -> No
         raise Declined(
             "not conjugate: it is more than the precision of MvNormal children"
         ) from error
-
-
-def _plan_the_rest(draft: Draft) -> None:
-    structure = draft.structure
-    for variable in list(draft.open):
-        many = variable.size > 3 and not structure.is_curved(variable.name)
-        if many and structure.site(variable).independent:
-            draft.add(Stage.PARAMETERS, Slice, [variable], note=draft.reason([variable]))
-    for group in linked_groups(draft.open, structure.factors):
-        size, note = sum(variable.size for variable in group), draft.reason(group)
-        slow = slow_function(structure.factors, group)
-        smooth = slow or size > _MOST_SLICED_TOGETHER
-        if smooth and are_differentiable(structure.graphs.model, [v.name for v in group]):
-            draft.add(Stage.PARAMETERS, NUTS, group, note=slow or note)
-        elif size == 1 or size > 4 * _MOST_SLICED_TOGETHER:
-            draft.add(Stage.PARAMETERS, Slice, group, note=note)
-        else:
-            draft.add(Stage.PARAMETERS, BlockSlice, group, note=note)
 
 
 def _plan_ridges(draft: Draft) -> None:

@@ -11,7 +11,7 @@ from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import Buffer, Routine
 from custom_steps.kernels import probation
 from custom_steps.steps.base import Step
-from custom_steps.steps.watching import watch
+from custom_steps.steps.watching import sums_for, watch
 from custom_steps.structure.model import Structure
 
 _MOST_PASSES = 20
@@ -29,5 +29,5 @@ def pacing(structure: Structure, steps: Sequence[Step], pace: Buffer) -> Routine
     ):
         rows = sum(step.rows_evaluated(structure) for step in steps)
         most = min(_MOST_PASSES, _ROWS_PER_SWEEP // max(rows, 1))
-        watch(code, watched, probation.set_pace, pace, most)
+        watch(code, watched, probation.set_pace, sums_for(watched), pace, most)
     return code.routine()

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -38,6 +39,7 @@ class Step(BlockedStep):
     ignored: Sequence[str] = ()
     redrawn: Sequence[str] = ()
     straightened: Sequence[str] = ()  # Zero-sum variables, which it sees in free coordinates.
+    relieved_of: Sequence[str] = ()  # It skips its turn when another step has just drawn these.
     reads_graphs = False  # Whether it works from PyMC's graphs, and so from the whole model.
 
     def __new__(cls, *_: Any, **__: Any) -> Self:
@@ -79,13 +81,23 @@ class Step(BlockedStep):
         if self._written is None or self._written[0] is not structure:
             code, report = Code(), Buffer(len(self.statistics))
             encode(code, structure, self.straightened)
-            self.write(
-                code, structure.without(self.ignored).in_coordinates(self.straightened), report
-            )
+            seen = structure.without(self.ignored).in_coordinates(self.straightened)
+            with self._unless_relieved(code, seen):
+                self.write(code, seen, report)
             decode(code, structure, set(self.straightened) & set(self.names))
             draw_from_priors(code, structure, self.redrawn)
             self._written = structure, code.routine(), report
         return self._written[1:]
+
+    @contextmanager
+    def _unless_relieved(self, code: Code, structure: Structure) -> Iterator[None]:
+        if not self.relieved_of:
+            yield
+            return
+        flag = relief(structure, self.relieved_of)
+        with code.block(f"if not {code.pointer(flag)}[0]", writes=structure.variables.values()):
+            yield
+        code.store(flag, "0", "0")
 
     def variables(self, structure: Structure) -> list[Variable]:
         return [structure.variables[name] for name in self.names]
@@ -152,6 +164,11 @@ class Step(BlockedStep):
         point = self._adapter.step(point, self.tune)
         names, values = self._report
         return point, [dict(zip(names, values.tolist(), strict=True))]
+
+
+def relief(structure: Structure, names: Sequence[str]) -> Buffer:
+    """The flag that a step raises to say that it has just drawn some variables."""
+    return structure.remember(("relief", *names), lambda: Buffer(1, np.int64))
 
 
 def as_list(items: Any) -> list[Any]:

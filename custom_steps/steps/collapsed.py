@@ -5,21 +5,19 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Sequence
 
-import numpy as np
 import pymc as pm
 from pytensor.tensor import TensorVariable
 
 from custom_steps.compiler.code import Code, kernel_routine
 from custom_steps.compiler.routines import RNG, STATUS, Buffer
-from custom_steps.compiler.source import TUNING
-from custom_steps.kernels import discrete, probation
+from custom_steps.kernels import discrete
 from custom_steps.steps import targets
 from custom_steps.steps.base import Step
 from custom_steps.steps.conjugate import checked_conditional, write_conjugate
 from custom_steps.steps.enumeration import Choices
 from custom_steps.steps.gaussian import Solver, system_of
 from custom_steps.steps.slice import slice_along, write_block_slices, write_slices
-from custom_steps.steps.watching import watch
+from custom_steps.steps.watching import run_if_slow
 from custom_steps.structure import factors as fac
 from custom_steps.structure.condensing import condensed
 from custom_steps.structure.factors import Declined, Density, Factor
@@ -65,12 +63,8 @@ class Collapsing(Step):
         if not self.on_probation:
             self.write_move(code, structure, own, partners)
             return
-        move, verdict = Code(), Buffer(2, np.int64)
-        self.write_move(move, structure, own, partners)
-        with code.block(f"if {TUNING}"):
-            watch(code, own, probation.judge, verdict, self.break_even(structure))
-        with code.block(f"if {code.pointer(verdict)}[0]"):
-            code.run(move.routine(seldom=True), TUNING)
+        self.write_move(move := Code(), structure, own, partners)
+        run_if_slow(code, own, move, self.break_even(structure))
 
 
 class Collapsed(Collapsing):

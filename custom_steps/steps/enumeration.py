@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -14,14 +14,15 @@ from custom_steps.kernels import discrete, labels, random, sparse
 from custom_steps.steps.base import Step
 from custom_steps.steps.targets import anchored_site
 from custom_steps.structure.condensing import alike_rows
-from custom_steps.structure.factors import Density, Factor
+from custom_steps.structure.factors import Declined, Density, Factor, involving
 from custom_steps.structure.model import Structure
-from custom_steps.structure.sites import Site
+from custom_steps.structure.sites import Site, single_reads
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import ONE, Axis, Const, Expr, Read, Variable
-from custom_steps.symbolic.rewriting import Substitution, gather
+from custom_steps.symbolic.rewriting import Substitution, gather, total_by
 
 _REPEATS_WORTH_SHARING = 3
+_MANY = 16  # Elements, which are then drawn together however many values they have.
 
 
 class Enumerate(Step):
@@ -30,33 +31,15 @@ class Enumerate(Step):
     conditional = "Categorical"
 
     def write(self, code: Code, structure: Structure, report: Buffer) -> None:
-        (variable,) = self.variables(structure)
-        with unless_just_drawn(code, structure, [variable]):
-            write_enumeration(code, variable, structure.factors)
-
-
-def just_drawn(structure: Structure, variables: Sequence[Variable]) -> Buffer:
-    """A flag that a step raises when it has drawn the variables from their conditional."""
-    return structure.remember(("just drawn", *variables), lambda: Buffer(1, np.int64))
-
-
-@contextmanager
-def unless_just_drawn(
-    code: Code, structure: Structure, variables: Sequence[Variable]
-) -> Iterator[None]:
-    """A block that is skipped once for each raising of the flag: a second draw adds nothing."""
-    flag = just_drawn(structure, variables)
-    with code.block(f"if not {code.pointer(flag)}[0]", writes=structure.variables.values()):
-        yield
-    code.store(flag, "0", "0")
+        write_enumeration(code, self.variables(structure)[0], structure.factors)
 
 
 class Choices:
     """The elements of a discrete variable that can change, and the values that they can take."""
 
-    def __init__(self, variable: Variable) -> None:
+    def __init__(self, variable: Variable, *, with_fixed: bool = False) -> None:
         self.variable = variable
-        self.elements = np.flatnonzero(variable.lower < variable.upper)
+        self.elements = np.flatnonzero((variable.lower < variable.upper) | with_fixed)
         self.lowest = float(variable.lower[self.elements].min(initial=np.inf))
         self.count = int(
             max(variable.upper[self.elements].max(initial=-np.inf) - self.lowest + 1, 1)
@@ -92,6 +75,24 @@ class Choices:
             return None
         return Density(self.in_bounds(value), gather(at_value, site.element, self.element)).expr
 
+    def table(self, factors: Sequence[Factor]) -> Expr:
+        """The log weight of each value at each visit, summed from the rows that read the element.
+
+        Raises `Declined` unless each row reads one element, always the same.
+        """
+        x, element, terms = self.variable, Axis(self.variable.size), []
+        for factor in involving(factors, [x]):
+            reads = single_reads(factor, x)
+            if len(reads) != 1 or not reads[0].position.static or factor.is_constraint:
+                raise Declined(f"{x.name} cannot be summed out of {factor}")
+            try:
+                at_value = Substitution(nodes={reads[0]: self.values})(factor.value)
+            except IndexError:
+                raise Declined(f"some value of {x.name} is out of range as an index") from None
+            terms.append(total_by("add", factor.rows, at_value, reads[0].position, element))
+        at_visits = gather(alg.add(*terms), element, self.element)
+        return Density(self.in_bounds(self.values), at_visits).expr
+
     @property
     def values(self) -> Const:
         return Const(self.lowest + np.arange(self.count), [self.candidate])
@@ -104,9 +105,10 @@ def write_enumeration(code: Code, variable: Variable, factors: Sequence[Factor])
         return
     site = anchored_site(code, variable, factors)
     weight = choices.weight(site, choices.values)
-    if weight is not None and site.independent and choices.visit.size >= choices.count:
-        _write_together(code, choices, weight)
-        return
+    if site.independent and choices.visit.size >= min(choices.count, _MANY):
+        with suppress(Declined):
+            _write_together(code, choices, choices.table(factors) if weight is None else weight)
+            return
     with code.loop(choices.visit, writes=[variable]):
         element = code.let(code.position(choices.element))
         uniform = code.invocation(random.uniform, RNG)

@@ -8,6 +8,7 @@ import numpy as np
 
 from custom_steps.compiler.code import Code, kernel_routine
 from custom_steps.compiler.routines import RNG, STATUS, Buffer, Routine
+from custom_steps.compiler.source import ELEMENT
 from custom_steps.graphs.tensors import Tensor
 from custom_steps.kernels import faults, polya_gamma, sparse
 from custom_steps.steps import drawing
@@ -91,10 +92,19 @@ class Solver:
             code.fill(variable, solution.rearranged(self._system.places(variable)).flat)
 
     def draw(self, code: Code) -> None:
-        code.run(self._assemble)
-        with code.block(f"if not {code.result(self._factorise)}"):
+        with code.block(f"if not {self.factorise(code)}"):
             code.run(self._write_second_try())
         self._solve(code, with_noise=True)
+
+    def factorise(self, code: Code) -> str:
+        """Assemble the present system, and return a name for whether it has a sound factor."""
+        code.run(self._assemble)
+        return code.let(code.result(self._factorise))
+
+    def metric(self, vector: Buffer, places: Array) -> Routine:
+        """The factor as a metric for `kernels.newton`. `places` orders the vector's elements."""
+        arrays = self._solution, self._values, self._starts, self._rows
+        return kernel_routine(sparse.apply_metric, vector, _indices(places), *arrays, ELEMENT)
 
     def _write_second_try(self) -> Routine:
         """Factorise a system that rounding has made singular, tethered to the present values."""
@@ -111,8 +121,7 @@ class Solver:
 
     def integrate(self, code: Code) -> str:
         """Set the variables to their mean. Add the result to the density to get its integral."""
-        code.run(self._assemble)
-        with code.block(f"if not {code.result(self._factorise)}"):
+        with code.block(f"if not {self.factorise(code)}"):
             code.line("return -math.inf")
         self._solve(code, with_noise=False)
         return code.let(f"-0.5 * {code.result(kernel_routine(sparse.log_product, self._diagonal))}")

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import math
-
 from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import Buffer
-from custom_steps.compiler.source import TUNING
 from custom_steps.graphs.tensors import Tensor
 from custom_steps.steps.base import Step
 from custom_steps.steps.gaussian import Solver
 from custom_steps.steps.slice import write_slices
-from custom_steps.structure.factors import Declined
+from custom_steps.steps.watching import run_if_useful
+from custom_steps.structure.factors import Declined, Factor
 from custom_steps.structure.gaussian import GaussianSystem, is_quadratic, is_unbounded
 from custom_steps.structure.model import Structure
 from custom_steps.structure.symmetries import Move, rescaling, shifting
-from custom_steps.symbolic.expressions import Axis
+from custom_steps.symbolic.expressions import Axis, Variable
+
+_FEW_ROWS_PER_ELEMENT = 5
 
 
 class Rescale(Step):
@@ -26,16 +26,7 @@ class Rescale(Step):
     def write(self, code: Code, structure: Structure, report: Buffer) -> None:
         effect, scale = self.variables(structure)
         move = _required(self, rescaling(effect, structure.factors, [scale]))
-        travel = Buffer(1, initial=1.0)
-        # Where the data pin the effects down, the centred update alone moves the scale further.
-        worthwhile = 0.4 / math.sqrt(2 * effect.size) if move.centred else 0.0
-        moving = Code()
-        _write_move(moving, structure, move)
-        with code.block(f"if {TUNING} or {code.pointer(travel)}[0] >= {code.argument(worthwhile)}"):
-            code.run(moving.routine(), TUNING)
-        with code.block(f"if {TUNING}"):
-            mean, stretch = f"{code.pointer(travel)}[0]", f"{code.pointer(move.amount)}[0]"
-            code.line(f"{mean} += 0.01 * (abs(math.log({stretch})) - {mean})")
+        _write_move(code, structure, move, [scale])
 
 
 class Shift(Step):
@@ -45,7 +36,8 @@ class Shift(Step):
 
     def write(self, code: Code, structure: Structure, report: Buffer) -> None:
         effect, *partners = self.variables(structure)
-        _write_move(code, structure, _required(self, shifting(effect, partners, structure.factors)))
+        move = _required(self, shifting(effect, partners, structure.factors))
+        _write_move(code, structure, move, partners)
 
 
 def _required(step: Step, move: Move | None) -> Move:
@@ -54,8 +46,20 @@ def _required(step: Step, move: Move | None) -> Move:
     return move
 
 
-def _write_move(code: Code, structure: Structure, move: Move) -> None:
-    amount, factors = move.amount, move.factors(structure.factors)
+def _write_move(code: Code, structure: Structure, move: Move, partners: list[Variable]) -> None:
+    factors = move.factors(structure.factors)
+    if not move.centred:
+        _write_transformation(code, move, factors)
+        return
+    # Where the data pin the effects down, the centred updates alone move the partners further.
+    size = max(variable.size for variable in move.moved)
+    is_dear = sum(factor.rows.size for factor in factors) > _FEW_ROWS_PER_ELEMENT * size
+    _write_transformation(moving := Code(), move, factors)
+    run_if_useful(code, partners, moving, 0.7 if is_dear else 0.16)
+
+
+def _write_transformation(code: Code, move: Move, factors: list[Factor]) -> None:
+    amount = move.amount
     with code.loop(Axis(amount.size)) as index:
         code.store(amount, index, repr(move.identity))
     if is_unbounded(amount) and is_quadratic([amount], factors):

@@ -14,7 +14,6 @@ from custom_steps.compiler.routines import RNG, STATUS, Argument, Buffer
 from custom_steps.compiler.source import LONGEST_LITERAL
 from custom_steps.kernels import discrete, loop, network
 from custom_steps.steps.base import Step
-from custom_steps.steps.enumeration import unless_just_drawn
 from custom_steps.steps.targets import Block
 from custom_steps.structure.factors import Declined
 from custom_steps.structure.model import Structure
@@ -33,8 +32,7 @@ class JointDiscrete(Step):
     def write(self, code: Code, structure: Structure, report: Buffer) -> None:
         variables = self.variables(structure)
         if network_of(structure, variables).counts.size:
-            with unless_just_drawn(code, structure, variables):
-                elimination_of(structure, variables).draw(code)
+            elimination_of(structure, variables).draw(code)
 
 
 class ForwardBackward(JointDiscrete):

@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from dataclasses import replace
 
 import numpy as np
 
 from custom_steps.compiler.code import Code
-from custom_steps.steps.base import Step
+from custom_steps.compiler.routines import RNG, Buffer
+from custom_steps.compiler.source import TUNING
+from custom_steps.kernels import random
+from custom_steps.steps.base import Step, relief
 from custom_steps.steps.collapsed import Collapsing
-from custom_steps.steps.enumeration import Choices, just_drawn, write_enumeration
+from custom_steps.steps.enumeration import Choices, write_enumeration
 from custom_steps.steps.network import elimination_of, network_of
 from custom_steps.steps.slice import write_block_slices
 from custom_steps.structure.condensing import condensed
-from custom_steps.structure.factors import Declined, Density, Factor
+from custom_steps.structure.factors import Declined, Factor
 from custom_steps.structure.model import Structure
-from custom_steps.structure.sites import single_reads
 from custom_steps.symbolic import algebra as alg
-from custom_steps.symbolic.expressions import ZERO, Axis, Const, Variable
-from custom_steps.symbolic.rewriting import Substitution, total, total_by
+from custom_steps.symbolic.expressions import Axis, Const, Flat, Read, Variable
+from custom_steps.symbolic.operations import LARGEST_INTEGER
+from custom_steps.symbolic.rewriting import Substitution, total
 
+_WINDOW = 48
+_RELIEVED_SHARE = 0.9
+_MOST_ENTRIES = 20_000_000
 _EVALUATIONS = 4  # Of the marginal density, in a typical move.
 _OVERHEAD = 20  # Of an evaluation, in discrete elements.
 
@@ -45,7 +52,11 @@ class Summing(Collapsing):
 
 
 class CollapsedLabels(Summing):
-    """Update a mixture's parameters with its labels summed out."""
+    """Update a mixture's parameters with its labels summed out.
+
+    Counts with too many values are summed over the lowest few. That is a move within the states in
+    which every count is so low, and it waits while any is not.
+    """
 
     def elements_summed(self, structure: Structure, partners: list[Variable]) -> int:
         return sum(factor.rows.size for factor in summed_out(structure, partners[0]))
@@ -53,11 +64,30 @@ class CollapsedLabels(Summing):
     def write_move(
         self, code: Code, structure: Structure, own: list[Variable], partners: list[Variable]
     ) -> None:
-        (labels,) = partners
-        factors = [*_apart_from(structure, partners), *summed_out(structure, labels)]
-        write_block_slices(code, structure, own, factors)
-        write_enumeration(code, labels, structure.factors)
-        code.store(just_drawn(structure, partners), "0", "1")
+        (x,) = partners
+        labels, factors = _as_labels(structure, x)
+        marginal = [*_apart_from(structure, partners), *summed_out(structure, x)]
+        if labels is x:
+            write_block_slices(code, structure, own, marginal)
+            write_enumeration(code, x, factors)
+            code.store(relief(structure, [x.name]), "0", "1")
+            return
+        each = Axis(x.size)
+        lowest = alg.lookup(x.lower, each.index)
+        is_low = total(
+            "and", each, alg.less(alg.subtract(Read(x, each.index), lowest), Const(_WINDOW))
+        )
+        inside, often = code.let(code.test(is_low)), f"{code.pointer(Buffer(1))}[0]"
+        with code.block(f"if {inside}", writes=[*structure.variables.values(), labels]):
+            write_block_slices(code, structure, own, marginal)
+            write_enumeration(code, labels, factors)
+            code.fill(x, Flat(each, alg.add(lowest, Read(labels, each.index)), x.shape))
+        # Only the counts' own step can take them higher, so it keeps some of its turns. Which ones
+        # must not depend on the present state.
+        with code.block(f"if {TUNING}"):
+            code.line(f"{often} += 0.03 * ({inside} - {often})")
+        mostly = f"{often} > 0.98 and {code.invocation(random.uniform, RNG)} < {_RELIEVED_SHARE}"
+        code.store(relief(structure, [x.name]), "0", mostly)
 
 
 class CollapsedNetwork(Summing):
@@ -73,28 +103,39 @@ class CollapsedNetwork(Summing):
         factors = [*_apart_from(structure, partners), *network_of(structure, partners).settled()]
         write_block_slices(code, structure, own, factors, elimination.integral)
         elimination.draw(code)
-        code.store(just_drawn(structure, partners), "0", "1")
+        code.store(relief(structure, self.names[-self.partners :]), "0", "1")
 
 
 def _apart_from(structure: Structure, variables: list[Variable]) -> list[Factor]:
     return [factor for factor in structure.factors if factor.value.variables.isdisjoint(variables)]
 
 
-def summed_out(structure: Structure, labels: Variable) -> list[Factor]:
+def _as_labels(structure: Structure, x: Variable) -> tuple[Variable, list[Factor]]:
+    """A variable with few values, and its factors: `x`, or else its excess over its lower bound."""
+
+    def derive() -> tuple[Variable, list[Factor]]:
+        if Choices(x).count <= _WINDOW:
+            return x, structure.blanket(x)
+        if x.lower.min() <= -LARGEST_INTEGER:
+            raise Declined(f"{x.name} has no lower bound")
+        excess = x.within(0, np.minimum(x.upper - x.lower, _WINDOW - 1))
+        shifted = Substitution(
+            variables={x: lambda at: alg.add(alg.lookup(x.lower, at), Read(excess, at))}
+        )
+        return excess, [replace(f, value=shifted(f.value)) for f in structure.blanket(x)]
+
+    return structure.remember(("as labels", x), derive)
+
+
+def summed_out(structure: Structure, x: Variable) -> list[Factor]:
     """What takes the place of the factors of a discrete variable with independent elements."""
 
     def derive() -> list[Factor]:
-        element, value = Axis(labels.size), Axis(int(labels.upper.max() - labels.lower.min() + 1))
-        candidate = Const(labels.lower.min() + np.arange(value.size), [value])
-        lower, upper = (alg.lookup(ends, element.index) for ends in (labels.lower, labels.upper))
-        inside = alg.all_of(alg.at_most(lower, candidate), alg.at_most(candidate, upper))
-        terms = [Density(inside, ZERO).expr]
-        for factor in structure.blanket(labels):
-            reads = single_reads(factor, labels)
-            if len(reads) != 1 or not reads[0].position.static or factor.is_constraint:
-                raise Declined(f"{labels.name} cannot be summed out of {factor}")
-            at_candidate = Substitution(nodes={reads[0]: candidate})(factor.value)
-            terms.append(total_by("add", factor.rows, at_candidate, reads[0].position, element))
-        return condensed([Factor(labels.name, element, total("logaddexp", value, alg.add(*terms)))])
+        labels, factors = _as_labels(structure, x)
+        choices = Choices(labels, with_fixed=True)
+        if choices.count * x.size > _MOST_ENTRIES:
+            raise Declined(f"{x.name} has too many values to sum")
+        marginal = total("logaddexp", choices.candidate, choices.table(factors))
+        return condensed([Factor(x.name, choices.visit, marginal)])
 
-    return structure.remember(("summed out", labels), derive)
+    return structure.remember(("summed out", x), derive)

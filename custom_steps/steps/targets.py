@@ -11,11 +11,12 @@ from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import RNG, STATUS, Buffer, Routine
 from custom_steps.compiler.source import ELEMENT, VALUE
 from custom_steps.graphs.tensors import Tensor
-from custom_steps.kernels import covariance, faults, loop, metropolis
+from custom_steps.kernels import covariance, faults, loop, metropolis, special
 from custom_steps.steps import points
 from custom_steps.structure.factors import Density, Factor, involving
 from custom_steps.structure.model import Structure
 from custom_steps.structure.sites import Site
+from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import ONE, Array, Axis, Const, Expr, Read, Variable
 from custom_steps.symbolic.rewriting import Substitution
 
@@ -58,8 +59,11 @@ def require(code: Code, condition: Expr) -> None:
 
 def finish(code: Code, density: Density) -> Routine:
     """End a routine by returning a density."""
+    code.is_density = True
     require(code, density.allowed)
-    value = code.value(density.value)
+    terms = code.values(*alg.terms(density.value))
+    magnitude = " + ".join(f"abs({term})" for term in terms)
+    value = code.let(code.invocation(special.unless_cancelled, " + ".join(terms), magnitude))
     if code.checks_indices:
         code.call(faults.excuse_index, STATUS, value)
     return code.routine(value)
@@ -141,6 +145,11 @@ class Block:
         self.proposal = Variable("proposal", [self.size])
         self.discrete = np.concatenate([np.full(v.size, int(v.discrete)) for v in variables])
         self.offsets = np.cumsum([0, *(variable.size for variable in variables)]).tolist()
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether no other variable enters the density, which then never changes."""
+        return all(factor.value.variables <= set(self.variables) for factor in self.factors)
 
     def enter(self, code: Code) -> Routine:
         """Load `position`, and return its density, valid while no other variable changes."""

@@ -3,14 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
 from scipy import sparse
 
+from custom_steps.structure.factors import Declined
 from custom_steps.symbolic import algebra as alg
-from custom_steps.symbolic.expressions import ONE, ZERO, Axis, Expr, Read, Total, Variable, is_plain
+from custom_steps.symbolic.expressions import (
+    ONE,
+    ZERO,
+    Apply,
+    Axis,
+    Expr,
+    Read,
+    Total,
+    Variable,
+    is_plain,
+)
+from custom_steps.symbolic.printing import describe
 from custom_steps.symbolic.rewriting import gather, resummed
 
 # The links of generalised linear models, with their derivatives.
@@ -22,6 +34,17 @@ LINKS: dict[str, Callable[[Expr], Expr]] = {
             alg.mul(-0.5, x, x), alg.negate(alg.apply("log_ndtr", x)), -0.5 * math.log(math.tau)
         )
     ),
+}
+_DERIVATIVES: dict[str, Callable[[Expr], Expr]] = LINKS | {
+    "log": lambda x: alg.power(x, -1),
+    "log_shares": lambda x: alg.power(x, -1),
+    "expm1": alg.exp,
+    "ndtr": lambda x: alg.mul(math.tau**-0.5, alg.exp(alg.mul(-0.5, x, x))),
+    "gammaln": lambda x: alg.apply("digamma", x),
+    "tanh": lambda x: alg.subtract(1, alg.power(alg.apply("tanh", x), 2)),
+    "sin": lambda x: alg.apply("cos", x),
+    "cos": lambda x: alg.negate(alg.apply("sin", x)),
+    "abs": lambda x: alg.apply("sign", x),
 }
 
 
@@ -56,12 +79,12 @@ class Partial:
 
 
 def partials(expr: Expr, variables: Collection[Variable], outer: Expr = ONE) -> Iterator[Partial]:
-    """The derivative of a polynomial, or of links of polynomials, times `outer`."""
+    """The derivative times `outer`. Raises `Declined` if an operation has none that we know."""
     if expr.variables.isdisjoint(variables) or outer == ZERO:
         return
-    if isinstance(expr, Read):
+    if isinstance(expr, Read) and expr.source in variables:
         yield Partial(expr, outer)
-    elif isinstance(expr, Total):
+    elif is_plain(expr):
         # The same axis may be summed again in `outer`, as when a sum is squared.
         axis = Axis(expr.axis.size)
         for part in partials(gather(expr.body, expr.axis, axis.index), variables, outer):
@@ -87,19 +110,45 @@ def design(expr: Expr, rows: Axis, variable: Variable) -> tuple[sparse.csr_array
     return (matrix, next(iter(scales), ZERO)) if len(scales) <= 1 else None
 
 
+def adjoints(expr: Expr, variables: Collection[Variable]) -> dict[Expr, Expr]:
+    """The derivative in each read and each sum in `expr`, by reverse accumulation."""
+    parents_last: dict[Expr, None] = {}
+
+    def visit(node: Expr) -> None:
+        if node not in parents_last and not node.variables.isdisjoint(variables):
+            for arg in node.args if isinstance(node, Apply) else ():
+                visit(arg)
+            parents_last[node] = None
+
+    visit(expr)
+    shares: dict[Expr, list[Expr]] = {expr: [ONE]}
+    found = {}
+    for node in reversed(parents_last):
+        if (outer := alg.add(*shares.get(node, ()))) == ZERO:
+            continue
+        if isinstance(node, Apply):
+            for arg, slope in _slopes(node, outer):
+                shares.setdefault(arg, []).append(slope)
+        else:
+            found[node] = outer
+    return found
+
+
 def derivative(expr: Expr, variable: Variable) -> Expr:
     """The derivative of a site's density, in which every read of the variable is of one element."""
-    if variable not in expr.variables:
-        return ZERO
-    if isinstance(expr, Read):
-        return ONE
-    if isinstance(expr, Total):
-        return resummed(expr, derivative(expr.body, variable))
-    if expr.op == "where":
-        return alg.where(expr.args[0], *(derivative(arg, variable) for arg in expr.args[1:]))
-    return alg.add(
-        *(alg.mul(slope, derivative(arg, variable)) for arg, slope in _slopes(expr, ONE))
-    )
+    parts = []
+    for node, outer in adjoints(expr, [variable]).items():
+        if isinstance(node, Total) and node.fold == "add":
+            parts.append(alg.mul(outer, resummed(node, derivative(node.body, variable))))
+        elif isinstance(node, Read) and node.source == variable:
+            parts.append(outer)
+        else:
+            raise _not_smooth(node)
+    return alg.add(*parts)
+
+
+def _not_smooth(expr: Expr) -> Declined:
+    return Declined(f"no derivative of {describe(expr)}")
 
 
 def _slopes(expr: Expr, outer: Expr) -> list[tuple[Expr, Expr]]:
@@ -110,12 +159,27 @@ def _slopes(expr: Expr, outer: Expr) -> list[tuple[Expr, Expr]]:
         case "mul":
             return [(arg, alg.mul(outer, *args[:i], *args[i + 1 :])) for i, arg in enumerate(args)]
         case "where":
-            test, a, b = args
-            return [(a, alg.mul(test, outer)), (b, alg.mul(alg.negation(test), outer))]
-        case "power":
+            return _of_a_choice(args[0], args[1:], outer)
+        case "max":
+            return _of_a_choice(alg.less(args[1], args[0]), args, outer)
+        case "min":
+            return _of_a_choice(alg.less(*args), args, outer)
+        case "power" if not args[1].variables:
             return [(args[0], alg.mul(outer, args[1], alg.power(args[0], alg.add(args[1], -1))))]
         case "deviation":
             return [(args[0], outer), (args[1], alg.negate(outer))]
         case "sigmoid":
             return [(args[0], alg.mul(outer, expr, alg.apply("deviation", ONE, expr)))]
-    return [(args[0], alg.mul(outer, LINKS[expr.op](args[0])))]
+        case "logaddexp":
+            first = alg.apply("sigmoid", alg.apply("deviation", *args))
+            second = alg.apply("deviation", ONE, first)
+            return [(args[0], alg.mul(outer, first)), (args[1], alg.mul(outer, second))]
+        case "lt" | "le" | "eq" | "ne" | "and" | "or" | "sign":
+            return []
+        case op if op in _DERIVATIVES:
+            return [(args[0], alg.mul(outer, _DERIVATIVES[op](args[0])))]
+    raise _not_smooth(expr)
+
+
+def _of_a_choice(test: Expr, pair: Sequence[Expr], outer: Expr) -> list[tuple[Expr, Expr]]:
+    return [(pair[0], alg.mul(test, outer)), (pair[1], alg.mul(alg.negation(test), outer))]

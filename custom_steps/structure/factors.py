@@ -12,11 +12,13 @@ from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import (
     IMPOSSIBLE,
     ONE,
+    ZERO,
     Array,
     Axis,
     Const,
     Expr,
     Flat,
+    Read,
     Total,
     Variable,
     is_plain,
@@ -151,6 +153,8 @@ class _Splitter:
             yield from self.density(
                 *self._flatten(rows, inner.axis, alg.mul(outside, inner.body)), partitions
             )
+        elif (gated := _gated(expr, rows)) is not None:
+            yield from self.density(rows, gated, partitions)
         elif rows.size > 1 and rows not in expr.loops:
             yield Factor(self._origin, self._single, alg.mul(rows.size, expr))
         else:
@@ -228,6 +232,19 @@ def _mixed_sum(expr: Expr, rows: Axis) -> Expr | None:
         links = [t for t in alg.terms(part) if alg.split_coefficient(t)[1].op == "softplus"]
         if part.op == "add" and any(rows in link.loops for link in links):
             return part
+    return None
+
+
+def _gated(expr: Expr, rows: Axis) -> Expr | None:
+    """`expr` as z times the rest, if a binary z inside it switches it off, as in log(1 - z p)."""
+    match [node for node in expr.walk() if isinstance(node, Read) and node.binary]:
+        case [gate] if gate not in alg.factors(expr) and set(gate.axes) <= {rows}:
+            try:
+                off, on = (Substitution(nodes={gate: value})(expr) for value in (ZERO, ONE))
+            except IndexError:
+                return None
+            if off == ZERO and on.finite:
+                return alg.add(*(alg.mul(gate, term) for term in alg.terms(on)))
     return None
 
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from custom_steps.structure.derivatives import LINKS, degree
+from custom_steps.structure.derivatives import LINKS, degree, derivative
 from custom_steps.structure.factors import Declined, Factor, involving, resplit
 from custom_steps.structure.gaussian import is_quadratic
 from custom_steps.symbolic import algebra as alg
-from custom_steps.symbolic.expressions import Expr, Read, Variable
+from custom_steps.symbolic.expressions import ZERO, Expr, Read, Variable
+from custom_steps.symbolic.rewriting import Substitution
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,21 @@ class Link:
     @property
     def can_augment(self) -> bool:
         return self.op != "exp" and self.trials.integer
+
+    @property
+    def curvature(self) -> Expr:
+        """Minus the second derivative in the predictor."""
+        eta = Variable("predictor", ())
+        second = derivative(LINKS[self.op](Read(eta, ZERO)), eta)
+        at_predictor = Substitution(variables={eta: lambda _: self.predictor})
+        return alg.mul(-1, self.weight, at_predictor(second))
+
+    def as_square(self, curvature: Variable) -> list[Factor]:
+        """A quadratic factor with the given curvature on each row."""
+        weight = Read(curvature, self.factor.rows.index)
+        return resplit(
+            replace(self.factor, value=alg.mul(-0.5, weight, alg.power(self.predictor, 2)))
+        )
 
     def augmented(self, latent: Variable) -> list[Factor]:
         """The factor given a latent variable for each row, which makes it quadratic.

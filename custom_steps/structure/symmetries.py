@@ -163,7 +163,7 @@ def shifting(
     for kept in ([f for f in curved if f not in prior], [f for f in curved if f in prior]):
         sums = [(f, node) for f in kept for node in _linear_parts(f.value, effect)]
         if sums and (move := _shift_within(effect, partners, sums)) is not None:
-            return move
+            return replace(move, centred=kept[0] in prior)
     return None
 
 
@@ -171,7 +171,9 @@ def _linear_parts(expr: Expr, effect: Variable) -> Iterator[Expr]:
     """The largest parts of `expr` that are linear in the effect."""
     for node in expr.walk(lambda node: degree(node, [effect]) > 1):
         if degree(node, [effect]) == 1:
-            yield node
+            # A shape or a precision may multiply the whole of a predictor.
+            inside = [part for part in alg.factors(node) if effect in part.variables]
+            yield inside[0] if inside[0].op == "add" else node
 
 
 def _stacked_design(

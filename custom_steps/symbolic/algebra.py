@@ -195,7 +195,7 @@ def power(base: Expr, exponent: Operand) -> Expr:
     exponent = as_expr(exponent)
     p = number(exponent)
     if p is None:
-        if base.bounds.low > 0 and not isinstance(base, Const):
+        if base.bounds.low > 0 and not (isinstance(base, Const) and exponent.integer):
             return exp(mul(exponent, log(base)))
         return _node("power", base, exponent)
     if p in (0, 1):
@@ -268,9 +268,13 @@ def logsumexp(first: Expr, *rest: Expr) -> Expr:
     for arg in rest:
         lesser.append(minimum(arg, largest))
         largest = maximum(largest, arg)
-    shift = maximum(largest, as_expr(-LARGEST))
-    shares = (_node("exp", _node("deviation", term, shift)) for term in lesser)
+    shares = (share_of(term, largest) for term in lesser)
     return add(largest, _node("log_shares", add(ONE, *shares)))
+
+
+def share_of(log_weight: Expr, largest: Expr) -> Expr:
+    """A weight over the largest one, or zero if that is zero."""
+    return _node("exp", _node("deviation", log_weight, maximum(largest, as_expr(-LARGEST))))
 
 
 def _has_exp(x: Expr) -> bool:
@@ -311,6 +315,11 @@ def less(a: Expr, b: Expr) -> Expr:
 def at_most(a: Expr, b: Expr) -> Expr:
     if a.bounds.high <= b.bounds.low:
         return ONE
+    if a == ZERO and len(terms(b)) == 2:
+        # A difference of two cumulative probabilities only asks for their arguments to be in order.
+        for high, low in ((b.args[0], negate(b.args[1])), (b.args[1], negate(b.args[0]))):
+            if high.op == low.op and high.op in _SYMMETRIC and high.args[0].finite:
+                return at_most(ZERO, subtract(high.args[0], low.args[0]))
     return ZERO if a.bounds.low > b.bounds.high else _node("le", a, b)
 
 

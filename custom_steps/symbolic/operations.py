@@ -227,6 +227,7 @@ OPERATIONS = {
         lambda x: FINITE if x.low > 0 and _finite(x) else ANYTHING,
         costly=True,
     ),
+    "digamma": _special(special.digamma, "special.digamma({})"),
     "erfcx": _special(special.erfcx, "special.erfcx({})"),
     "sin": _special(np.sin, "math.sin({})", Interval(-1, 1)),
     "cos": _special(np.cos, "math.cos({})", Interval(-1, 1)),

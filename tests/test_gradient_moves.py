@@ -1,0 +1,167 @@
+"""Gradients against PyMC's, and the moves that follow them against importance sampling."""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from agreement import NOISE, UNIFORMS, assert_mean, kinds, run
+from pytensor.compile.mode import Mode
+from scipy import optimize, special, stats
+
+import custom_steps as cs
+from custom_steps.compiler.code import Code
+from custom_steps.compiler.routines import Buffer, Memory
+from custom_steps.steps.gradients import density_and_gradient
+from custom_steps.steps.targets import Block
+from custom_steps.structure.model import structure_of
+
+N = 200
+X = np.random.default_rng(5).normal(size=(N, 12))
+REALS = X[:, 0] + stats.t(4).ppf(UNIFORMS[:N])
+COUNTS = stats.nbinom.ppf(UNIFORMS[N:], 3, 3 / (3 + np.exp(1 + X[:, 0] / 2)))
+CLASSES = np.searchsorted([-1, 0.5], REALS)
+GROUP = np.arange(N) * 7 % 20
+
+
+def ordered(name):
+    return pm.Normal(name, [-1, 1], 2, transform=pm.distributions.transforms.ordered)
+
+
+FAMILIES = {
+    "Student": lambda eta: pm.StudentT(
+        "y", pm.Gamma("nu", 4, 1), mu=eta, sigma=pm.HalfNormal("s"), observed=REALS
+    ),
+    "negative binomial": lambda eta: pm.NegativeBinomial(
+        "y", mu=pt.exp(eta), alpha=pm.Gamma("alpha", 3, 1), observed=COUNTS
+    ),
+    "zero-inflated": lambda eta: pm.ZeroInflatedPoisson(
+        "y", pm.Beta("psi", 4, 2), pt.exp(eta), observed=COUNTS
+    ),
+    "beta": lambda eta: pm.Beta(
+        "y", mu=pt.sigmoid(eta), nu=pm.Gamma("k", 3, 1), observed=special.expit(REALS)
+    ),
+    "ordinal": lambda eta: pm.OrderedLogistic(
+        "y", eta, ordered("c"), observed=CLASSES, compute_p=False
+    ),
+    "softmax": lambda eta: pm.Categorical(
+        "y", logit_p=pt.stack([0 * eta, eta, pm.Normal("c") * X[:, 1]], 1), observed=CLASSES
+    ),
+    "probit": lambda eta: pm.Bernoulli("y", pm.math.invprobit(eta / 3), observed=REALS > 0),
+    "Laplace": lambda eta: pm.Laplace("y", pt.tanh(eta), pm.HalfNormal("s"), observed=REALS),
+}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_gradient_is_pymcs(family):
+    with pm.Model() as model:
+        effects = pm.Normal("u", 0, pm.HalfNormal("spread"), shape=20)
+        FAMILIES[family](X @ pm.Normal("b", shape=12) + effects[GROUP])
+    structure, code = structure_of(model), Code()
+    names = [name for name in structure.variables if structure.has_chart(name)]
+    variables = [
+        structure.chart(name).coordinates if name in names else variable
+        for name, variable in structure.variables.items()
+    ]
+    block = Block(variables, structure.charted(names, structure.factors))
+    gradient, memory = Buffer(block.size), Memory(0)
+    routine = memory.link(code.routine(code.result(density_and_gradient(code, block, gradient))))
+    logp, dlogp = (
+        f(mode=Mode("py", "fast_compile")) for f in (model.compile_logp, model.compile_dlogp)
+    )
+    rng, offsets = np.random.default_rng(0), []
+    for _ in range(2):
+        point = {
+            structure.graphs.point_name(v.name): rng.normal(0, 0.3, v.shape) for v in variables
+        }
+        for variable, value in zip(variables, point.values(), strict=True):
+            memory[variable][:] = np.ravel(value)
+        offsets.append(routine() - logp(point))
+        np.testing.assert_allclose(memory[gradient], dlogp(point), rtol=1e-6, atol=1e-6)
+    assert offsets[0] == pytest.approx(offsets[1], abs=1e-7)
+
+
+def assert_agrees_with_importance_sampling(draws, log_density, least_ess):
+    """`draws` has a last axis of the coordinates that `log_density` takes by rows."""
+    size = draws.shape[-1]
+    mode = optimize.minimize(lambda x: -log_density(x[None])[0], np.zeros(size))
+    proposal = stats.multivariate_t(mode.x, 1.5 * mode.hess_inv, df=6, seed=0)
+    points = proposal.rvs(100_000)
+    logs = np.concatenate([log_density(part) for part in np.split(points, 20)])
+    weights = special.softmax(logs - proposal.logpdf(points))
+    assert 1 / (weights**2).sum() > 2 * draws[..., 0].size  # So its own error hardly counts.
+    centre = weights @ points
+    assert_mean(draws, centre, least_ess=least_ess)
+    for shift in (0, 1):
+        products = [(x - centre) * np.roll(x - centre, shift, -1) for x in (draws, points)]
+        assert_mean(products[0], weights @ products[1])
+
+
+@pytest.mark.parametrize("runner", ["cs", "pm"])
+def test_robust_regression_is_one_block(runner):
+    with pm.Model() as model:
+        FAMILIES["Student"](X[:, :3] @ pm.Normal("b", 0, 10, shape=3))
+        assert kinds() == ["Newton"]
+        found = run(runner, cs.plan(model), draws=3000)
+
+    def log_density(x):
+        nu, s = np.exp(x[:, 3:4]), np.exp(x[:, 4:])
+        data = stats.t.logpdf(REALS, nu, x[:, :3] @ X[:, :3].T, s).sum(1)
+        return (
+            data - (x[:, :3] ** 2).sum(1) / 200 + (4 * np.log(nu) - nu + np.log(s) - s**2 / 2)[:, 0]
+        )
+
+    draws = np.dstack([found["b"], np.log(found["nu"]), np.log(found["s"])])
+    assert_agrees_with_importance_sampling(draws, log_density, least_ess=1500)
+
+
+def test_a_dispersion_joins_its_coefficients():
+    with pm.Model():
+        FAMILIES["negative binomial"](pm.Normal("a", 0, 10) + pm.Normal("b", 0, 10) * X[:, 0])
+        assert kinds() == ["Newton"]
+        found = run(draws=3000)
+
+    def log_density(x):
+        mean, alpha = np.exp(x[:, :1] + x[:, 1:2] * X[:, 0]), np.exp(x[:, 2:])
+        data = stats.nbinom.logpmf(COUNTS, alpha, alpha / (alpha + mean)).sum(1)
+        return data - (x[:, :2] ** 2).sum(1) / 200 + 3 * x[:, 2] - alpha[:, 0]
+
+    draws = np.dstack([found["a"], found["b"], np.log(found["alpha"])])
+    assert_agrees_with_importance_sampling(draws, log_density, least_ess=1500)
+
+
+def test_positive_elements_with_much_data_get_newton_proposals():
+    y, group = np.exp(NOISE.ravel() / 3), np.arange(240) % 6
+    with pm.Model():
+        pm.Weibull("y", pm.Gamma("k", 2, 1, shape=6)[group], 1, observed=y)
+        assert kinds() == ["NewtonSites"]
+        draws = run(draws=5000)["k"]
+    k = np.linspace(0.01, 8, 2000)
+    logs = stats.weibull_min.logpdf(y.reshape(40, 6, 1), k).sum(0) + np.log(k) - k
+    weights = special.softmax(logs, axis=1)
+    assert_mean(draws, weights @ k, least_ess=4000)
+    assert_mean(draws**2, weights @ k**2)
+
+
+def test_a_random_walk_under_counts():
+    """Against the forward and backward algorithms on a fine grid, for each of a grid of scales."""
+    y = COUNTS[:30]
+    with pm.Model():
+        step = pm.Gamma("step", 6, 15)
+        level = pm.GaussianRandomWalk("level", sigma=step, init_dist=pm.Normal.dist(0, 2), shape=30)
+        pm.Poisson("y", pt.exp(level), observed=y)
+        assert "NewtonField" in kinds()
+        found = run(draws=8000)
+    steps, h = np.linspace(0.03, 1.5, 148), np.linspace(-5, 5, 501)
+    seen, log_weights, firsts = stats.poisson.pmf(y[:, None], np.exp(h)), [], []
+    for s in steps:
+        moves, message = stats.norm.pdf(h[:, None], h, s) * 0.02, seen[-1]
+        for row in seen[-2::-1]:
+            message = row * (moves @ message)
+        message = message * stats.norm.pdf(h, 0, 2)
+        log_weights.append(np.log(message.sum()) + 5 * np.log(s) - 15 * s)
+        firsts.append(message @ np.c_[h, h**2] / message.sum())
+    weights, first = special.softmax(log_weights), found["level"].values[..., 0]
+    for power in (1, 2):
+        assert_mean(found["step"] ** power, weights @ steps**power, least_ess=1000)
+        assert_mean(first**power, weights @ np.array(firsts)[:, power - 1])
+    assert_mean(first * found["step"].values, weights @ (np.array(firsts)[:, 0] * steps))
