@@ -154,7 +154,7 @@ def test_negative_binomial_regression_with_unknown_dispersion():
     with pm.Model():
         mean = np.exp(pm.Normal("a") + pm.Normal("b") * x)
         pm.NegativeBinomial("y", mu=mean, alpha=pm.LogNormal("alpha"), observed=y)
-        assert kinds() == ["Newton", "Slice"]
+        assert kinds() == ["Newton"]
         posterior = run()
     a, b, s = (v[:, None] for v in grid((-1.5, 3.5), (-2, 4), (-3.5, 5.5), points=45))
     likelihood = stats.nbinom.logpmf(y, np.exp(s), special.expit(s - a - b * x))

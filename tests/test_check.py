@@ -11,6 +11,9 @@ from scipy import stats
 
 import custom_steps as cs
 from custom_steps.checking import ranks
+from custom_steps.steps.newton import Newton, NewtonField
+from custom_steps.steps.newton_sites import NewtonSites
+from custom_steps.steps.summing import CollapsedLabels, CollapsedNetwork
 
 N, TOTAL = len(TOY_DATA), TOY_DATA.sum()
 SPIKES = np.array([16, 18, 22, 25, 27])
@@ -223,6 +226,31 @@ def regression(link, family):
         return cs.plan()
 
 
+def robust_regression():
+    with pm.Model():
+        b, scale = pm.Normal("b", shape=2), pm.LogNormal("scale", 0, 0.5)
+        pm.StudentT("y", 4, mu=b[0] + b[1] * np.linspace(-1, 1, N), sigma=scale, observed=TOY_DATA)
+        return [Newton([b, scale]), NewtonSites(scale)]
+
+
+def field():
+    with pm.Model():
+        level = pm.GaussianRandomWalk("level", sigma=0.5, init_dist=pm.Normal.dist(), shape=6)
+        pm.Poisson("y", pm.math.exp(level), observed=[0, 2, 1, 5, 3, 0])
+        return NewtonField(level)
+
+
+def moves_on_probation():
+    """Here they always run."""
+    with pm.Model() as model:
+        stay, gap = pm.Beta("stay", 3, 3), pm.Normal("gap", 1.5, 0.5)
+        z = cs.MarkovChain("z", [0.5, 0.5], pm.math.switch(np.eye(2), stay, 1 - stay), shape=6)
+        pm.Normal("y", gap * z, observed=TOY_DATA[:6])
+        rate = pm.Gamma("rate", 4, 1)
+        pm.Binomial("seen", counts := pm.Poisson("counts", rate, shape=2), 0.5, observed=[1, 3])
+    return [CollapsedNetwork([stay, gap, z], model), CollapsedLabels([rate, counts], model)]
+
+
 SLOW_CASES = {
     "lattice": lattice_steps,
     "hidden chain": hidden_chain,
@@ -233,6 +261,9 @@ SLOW_CASES = {
     "automatic mixture": mixture,
     "automatic logit": lambda: regression(pm.math.invlogit, pm.Bernoulli),
     "automatic probit": lambda: regression(pm.math.invprobit, pm.Bernoulli),
+    "robust regression": robust_regression,
+    "field": field,
+    "moves on probation": moves_on_probation,
     "automatic counts": lambda: regression(pm.math.exp, pm.Poisson),
 }
 

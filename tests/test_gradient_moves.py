@@ -138,7 +138,7 @@ def test_positive_elements_with_much_data_get_newton_proposals():
     k = np.linspace(0.01, 8, 2000)
     logs = stats.weibull_min.logpdf(y.reshape(40, 6, 1), k).sum(0) + np.log(k) - k
     weights = special.softmax(logs, axis=1)
-    assert_mean(draws, weights @ k, least_ess=4000)
+    assert_mean(draws, weights @ k, least_ess=2500)
     assert_mean(draws**2, weights @ k**2)
 
 

@@ -148,3 +148,10 @@ def test_a_dense_gaussian_block_goes_to_nuts():
         walk = (pm.HalfNormal("step") * pm.Normal("z", shape=400)).cumsum()
         pm.Normal("y", walk, observed=UNIFORMS)
         assert kinds() == ["NUTS"]
+
+
+def test_a_supplementary_move_does_not_count_as_a_variables_step():
+    with pm.Model():
+        pm.Gamma("y", pm.Exponential("shape", 1), pm.Gamma("rate", 2, 1), observed=UNIFORMS[:5])
+        kept = [step for step in cs.plan() if step.kind != "Slice"]
+        assert [step.kind for step in cs.plan(step=kept)] == ["Conjugate", "Together", "Slice"]

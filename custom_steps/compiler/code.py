@@ -1,21 +1,18 @@
 """Emit expressions as loops of scalar code.
 
-Each value is computed once, in the outermost block where it is fixed. A costly value that takes
-few distinct values inside a long loop, such as `log(sigma[z])`, is tabulated before the loop.
+Each value is computed once, in the outermost block where it is fixed.
 """
 
 from __future__ import annotations
 
 import contextlib
 import inspect
-import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from custom_steps.compiler.array_functions import in_python
-from custom_steps.compiler.placement import Placement, strides_of
 from custom_steps.compiler.routines import (
     Argument,
     Buffer,
@@ -23,7 +20,7 @@ from custom_steps.compiler.routines import (
     Routine,
     Storage,
 )
-from custom_steps.compiler.source import LONGEST_LITERAL, Scope
+from custom_steps.compiler.tabulation import VECTORISABLE, Tabulation, is_long, is_long_sum, is_test
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import (
     ONE,
@@ -37,14 +34,10 @@ from custom_steps.symbolic.expressions import (
     Read,
     Total,
     Variable,
-    is_plain,
     unique,
 )
 from custom_steps.symbolic.operations import IDENTITIES, OPERATIONS
-from custom_steps.symbolic.rewriting import Substitution
 
-_TESTS = {"and", "or", "lt", "le", "eq", "ne"}
-_VECTORISABLE = {"exp", "log", "log1p", "softplus", "sigmoid"}
 _LITERALS = {0.0, 0.5, 1.0, 2.0}
 _POWERS = {
     2: "{0} * {0}",
@@ -55,7 +48,7 @@ _POWERS = {
 }
 
 
-class Code(Placement):
+class Code(Tabulation):
     """A routine being written."""
 
     is_density = False  # Whether its result decides between trial values.
@@ -72,10 +65,6 @@ class Code(Placement):
         """A name for whether the expression is other than zero."""
         self._emit_sums([expr])
         return self._boolean(expr)
-
-    def store(self, storage: Storage, index: str, text: str) -> None:
-        self.line(f"{self.pointer(storage)}[{index}] = {text}")
-        self.changed(storage)
 
     def accumulate(self, buffer: Buffer, index: str, text: str) -> None:
         self.line(f"{self.pointer(buffer)}[{index}] += {text}")
@@ -103,11 +92,11 @@ class Code(Placement):
 
     def _real(self, expr: Expr) -> str:
         name = self._name(expr)
-        return f"float64({name})" if _is_test(expr) else name
+        return f"float64({name})" if is_test(expr) else name
 
     def _boolean(self, expr: Expr) -> str:
         name = self._name(expr)
-        return name if _is_test(expr) else f"({name} != 0.0)"
+        return name if is_test(expr) else f"({name} != 0.0)"
 
     def _name(self, expr: Expr) -> str:
         if (number := alg.number(expr)) is not None and abs(number) in _LITERALS:
@@ -121,7 +110,7 @@ class Code(Placement):
             # Short loops are unrolled, and the innermost of the rest should run along the memory.
             axes = sorted(
                 expr.axes,
-                key=lambda x: (x.size > LONGEST_LITERAL, self._depth(x.loops, frozenset())),
+                key=lambda x: (is_long(x), self._depth(x.loops, frozenset())),
             )
             table = self.pointer(np.ascontiguousarray(expr.aligned(axes)))
             return self.let(f"{table}[{self.flat_index(axes)}]")
@@ -141,7 +130,7 @@ class Code(Placement):
             return source.join(map(self._boolean, args))
         if op == "gammaln" and self.is_density:
             return f"special.gammaln_in_a_density({self._real(args[0])})"
-        if op == "mul" and (gate := _gate_of_gammaln(expr)) is not None:
+        if op == "mul" and (gate := _gate_of(expr)) is not None:
             rest = alg.mul(*(arg for arg in args if arg != gate))
             return f"select({self._boolean(gate)}, {self._real(rest)}, 0.0)"
         if op in ("add", "mul"):
@@ -153,54 +142,9 @@ class Code(Placement):
         if op == "log" and ONE in alg.terms(args[0]):
             op, args, source = "log1p", (alg.subtract(args[0], ONE),), "math.log1p({})"
         op = "log" if op == "log_shares" else op
-        if op in _VECTORISABLE and self.scopes[-1].vectorisable:
+        if op in VECTORISABLE and self.scopes[-1].vectorisable:
             source = f"simd.{op}({{}})"
         return source.format(*map(self._real, args))
-
-    def _tabulate(self, expr: Expr) -> str | None:
-        # Work on short runs of rows is quicker as one long, vectorised pass.
-        gain = 0.99 if self.scopes[-1].ragged and expr.op in _VECTORISABLE else 2
-        names = _is_costly(expr) and not _is_test(expr) and self._tables([expr], gain)
-        return names[0] if names else None
-
-    def _tables(self, exprs: Sequence[Expr], gain: float) -> list[str]:
-        """Compute values ahead of the present loops, if those need each `gain` times or more."""
-        axes = unique(axis for expr in exprs for axis in expr.axes)
-        size = math.prod(axis.size for axis in axes)
-
-        def is_repeated(scopes: Sequence[Scope]) -> bool:
-            return gain * size <= math.prod(scope.repeats for scope in scopes)
-
-        if not (axes and is_repeated(self.scopes)):
-            return []
-        plain = [Axis(axis.size) for axis in axes]
-        renamed = Substitution({old: new.index for old, new in zip(axes, plain, strict=True)})
-        entries = list(map(renamed, exprs))
-        depth = self._depth((), frozenset().union(*(entry.variables for entry in entries)))
-        if not is_repeated(self.scopes[depth + 1 :]):
-            return []
-        tables = [Buffer(size) for _ in exprs]
-        with self._outside(depth), self.loops(plain):
-            for table, value in zip(tables, self.values(*entries), strict=True):
-                self.store(table, self.flat_index(plain), value)
-        return [self.let(f"{self.pointer(table)}[{self.flat_index(axes)}]") for table in tables]
-
-    def _split_loop(self, exprs: Sequence[Expr]) -> None:
-        """Give their own pass to the parts of a loop's body that keep it from being vectorised."""
-        scope = self.scopes[-1]
-        nodes = unique(n for expr in exprs for n in expr.walk(lambda n: isinstance(n, Apply)))
-        links = [n for n in nodes if n.op in _VECTORISABLE and scope.axes.keys() & n.loops]
-        if links and scope.ragged:
-            apart = [
-                expr for expr in exprs if not _is_test(expr) and scope.axes.keys() & expr.loops
-            ]
-        else:
-            apart = [n for n in nodes if links and scope.vectorisable and _is_obstacle(n)]
-        apart = [
-            x for x in unique(apart) if x not in scope.known and set(x.axes) == set(scope.axes)
-        ]
-        if apart and (names := self._tables(apart, 0.99)):
-            scope.known.update(zip(apart, names, strict=True))
 
     # Sums.
 
@@ -252,11 +196,11 @@ class Code(Placement):
             return f"int32({so_far} + {self._boolean(total.body)})"
         if "{" in source:
             return source.format(so_far, self._real(total.body))
-        return f"{so_far}{source}{(self._boolean if _is_test(total) else self._real)(total.body)}"
+        return f"{so_far}{source}{(self._boolean if is_test(total) else self._real)(total.body)}"
 
     def _start(self, total: Total) -> str:
         identity = IDENTITIES[total.fold]
-        if _is_test(total):
+        if is_test(total):
             return str(bool(identity))
         return "int32(0)" if _is_count(total) else self._real(Const(identity))
 
@@ -323,39 +267,19 @@ def kernel_routine(kernel: Callable[..., Any], *arguments: Argument | str) -> Ro
     return code.routine()
 
 
-def _is_test(expr: Expr) -> bool:
-    return (expr.fold if isinstance(expr, Total) else expr.op) in _TESTS
-
-
 def _is_count(total: Total) -> bool:
-    return total.fold == "add" and _is_test(total.body)
+    return total.fold == "add" and is_test(total.body)
 
 
-def _gate_of_gammaln(product: Expr) -> Expr | None:
-    """A test that switches off a gammaln, which may then be NaN, as for a negative binomial."""
-    gate = next(filter(_is_test, product.args), None)
-    return gate if gate and any(node.op == "gammaln" for node in product.walk()) else None
-
-
-def _is_obstacle(expr: Expr) -> bool:
-    """Whether a loop cannot be vectorised around this: an inner loop, or a scattered read."""
-    return _is_long_sum(expr) or (isinstance(expr, Read) and strides_of(expr.position) is None)
-
-
-def _is_long_sum(expr: Expr) -> bool:
-    return is_plain(expr) and expr.axis.size > LONGEST_LITERAL
+def _gate_of(product: Expr) -> Expr | None:
+    """A factor of 0 or 1 that must switch off the rest even where that overflows or is NaN."""
+    gate = next((arg for arg in product.args if arg.binary and arg.variables), None)
+    risky = any(node.op in ("exp", "gammaln", "digamma") for node in product.walk())
+    return gate if risky else None
 
 
 def _is_log_product(total: Total) -> bool:
-    return _is_long_sum(total) and total.body.op == "log_shares"
-
-
-def _is_costly(expr: Expr) -> bool:
-    work = [n for n in expr.walk(lambda n: isinstance(n, Apply)) if n.args and n.axes]
-    return len(work) > 2 or any(
-        isinstance(n, Total) or (OPERATIONS[n.op].costly and alg.split_power(n)[1] != 2)
-        for n in work
-    )
+    return is_long_sum(total) and total.body.op == "log_shares"
 
 
 def _grouped(expr: Expr) -> list[Expr]:

@@ -18,7 +18,7 @@ WHITEN, DISPLACE = 0, 1
 _STEPS, _SWEEPS, _HEIGHT = range(3)
 NO_RECORD = 1.0, 0.0, math.nan
 _MOST_STEPS = 32
-_ACCEPTANCE = 0.75
+_ACCEPTANCE = 0.85
 _SHORT_SHARE = 0.08  # Short moves escape the tails.
 _SETTLING_SWEEPS = 16
 # A path whose energy varies by more, up or down, has reached values where rounding rules.

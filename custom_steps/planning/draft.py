@@ -50,11 +50,11 @@ class Draft:
         rvs = [graphs.rvs[variable.name] for variable in variables]
         step = kind(rvs if len(rvs) > 1 else rvs[0], model=graphs.model)
         step.conditional, step.note = conditional or step.conditional, note or step.note
-        step.is_automatic = True
+        step.is_automatic, step.is_supplement = True, stage is Stage.RIDGES
         if not step.reads_graphs:
             step.ignored, step.straightened = list(self._barren), self._zero_sum
             step.redrawn = [name for name, above in self._barren.items() if above & set(step.names)]
-        if stage is not Stage.RIDGES:
+        if not step.is_supplement:
             self.blocks.append(list(variables))
         self.open = [variable for variable in self.open if variable not in variables]
         self._steps.append((stage, step))

@@ -199,7 +199,7 @@ def _suits_augmentation(group: Sequence[Variable], links: Sequence[Link]) -> boo
     size = sum(variable.size for variable in group)
     largest = max(variable.size for variable in group)
     has_effects = len(group) > 1 and largest > _FEW
-    if has_effects and trials >= _TRIALS_PER_EFFECT * largest:
+    if largest > _FEW and trials >= _TRIALS_PER_EFFECT * largest:
         return False
     nearly_normal = size <= min(_MOST_COEFFICIENTS, trials / _ROWS_FOR_NORMALITY)
     return trials <= _MOST_TRIALS_PER_ROW * rows and (has_effects or not nearly_normal)

@@ -66,7 +66,7 @@ def plan(model: pm.Model | None = None, step: Any = None) -> Plan:
         methods = [m for s in steps for m in (s.methods if isinstance(s, WholeModel) else [s])]
         return Plan([WholeModel(model, methods, str(reason))])
     given = list(flattened(steps, model))
-    covered = tuple(sorted({name for step in given for name in step.names}))
+    covered = tuple(sorted({name for s in given if not s.is_supplement for name in s.names}))
     chosen = structure.remember(("plan", covered), lambda: choose_steps(structure, covered))
     return Plan([*given, *chosen])
 

@@ -34,6 +34,7 @@ class Step(BlockedStep):
     conditional = ""  # For the plan's table.
     note = ""
     is_automatic = False
+    is_supplement = False  # Whether its variables need other steps as well.
     # The variables that no data inform, which an automatic step integrates out, and those among
     # them that descend from its own, which it must then draw anew.
     ignored: Sequence[str] = ()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -153,8 +154,9 @@ class _Splitter:
             yield from self.density(
                 *self._flatten(rows, inner.axis, alg.mul(outside, inner.body)), partitions
             )
-        elif (gated := _gated(expr, rows)) is not None:
-            yield from self.density(rows, gated, partitions)
+        elif (gated := _by_gates(expr, rows)) is not None:
+            yield from self.constraint(rows, gated[0])
+            yield from self.density(rows, gated[1], partitions)
         elif rows.size > 1 and rows not in expr.loops:
             yield Factor(self._origin, self._single, alg.mul(rows.size, expr))
         else:
@@ -235,17 +237,34 @@ def _mixed_sum(expr: Expr, rows: Axis) -> Expr | None:
     return None
 
 
-def _gated(expr: Expr, rows: Axis) -> Expr | None:
-    """`expr` as z times the rest, if a binary z inside it switches it off, as in log(1 - z p)."""
-    match [node for node in expr.walk() if isinstance(node, Read) and node.binary]:
-        case [gate] if gate not in alg.factors(expr) and set(gate.axes) <= {rows}:
-            try:
-                off, on = (Substitution(nodes={gate: value})(expr) for value in (ZERO, ONE))
-            except IndexError:
-                return None
-            if off == ZERO and on.finite:
-                return alg.add(*(alg.mul(gate, term) for term in alg.terms(on)))
-    return None
+def _by_gates(expr: Expr, rows: Axis) -> tuple[Expr, Expr] | None:
+    """Bring binary variables out to the front, as log(1 - z p) is z log(1 - p).
+
+    Gives a condition that must hold, and the density if it does. It applies to one variable that
+    switches a term off, and to two around a logit link, as in survival from one year to the next.
+    """
+    nodes = list(expr.walk())
+    gates = [node for node in nodes if isinstance(node, Read) and node.binary]
+    parts = alg.factors(expr)
+    is_outside = any(gate in parts or alg.subtract(1, gate) in parts for gate in gates)
+    most = 2 if any(node.op == "sigmoid" for node in nodes) else 1
+    if is_outside or not 0 < len(gates) <= most or any(set(gate.axes) - {rows} for gate in gates):
+        return None
+    conditions, terms, is_switched_off = [], [], False
+    for values in itertools.product((ZERO, ONE), repeat=len(gates)):
+        try:
+            case = Substitution(nodes=dict(zip(gates, values, strict=True)))(expr)
+        except IndexError:
+            return None
+        signs = [g if v == ONE else alg.subtract(1, g) for g, v in zip(gates, values, strict=True)]
+        if case == IMPOSSIBLE and len(gates) == 2:
+            conditions.append(alg.any_of(*(alg.subtract(1, sign) for sign in signs)))
+        elif not case.finite:
+            return None
+        else:
+            terms += [alg.mul(*signs, term) for term in alg.terms(case)]
+            is_switched_off |= case == ZERO and ZERO in values
+    return (alg.all_of(*conditions), alg.add(*terms)) if is_switched_off else None
 
 
 def _single_sum(expr: Expr) -> Total | None:
