@@ -44,7 +44,7 @@ class Summing(Collapsing):
     def elements_summed(self, structure: Structure, partners: list[Variable]) -> int: ...
 
     def break_even(self, structure: Structure) -> float:
-        return 1.3 * (1 + _EVALUATIONS * self._share(structure))
+        return 1.1 * (1 + _EVALUATIONS * self._share(structure))
 
     def rows_evaluated(self, structure: Structure) -> int:
         rows = Step.rows_evaluated(self, structure)
