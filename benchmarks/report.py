@@ -12,7 +12,7 @@ from scipy.stats import gmean
 from .markdown import number, table
 from .measure import ENOUGH_DRAWS
 from .results import FOLDER, Record, model_results, succeeded
-from .samplers import SAMPLERS, US
+from .samplers import SAMPLERS
 from .scoring import figures, standings
 
 FLOOR, GOAL = 2, 10  # the least ratio wanted on any model, and as a geometric mean
@@ -87,28 +87,25 @@ def notes(records: list[Record]) -> list[str]:
     def distinct(field: str, sampler: str) -> str:
         return "; ".join({r[field]: 0 for r in records if field in r and r["sampler"] == sampler})
 
-    lines = [
-        f"- Hardware: {'; '.join({record['hardware'] for record in records})}.",
-        f"- Medians over up to {len({record['seed'] for record in records})} seed(s).",
-    ]
+    lines = [f"- Hardware: {'; '.join({record['hardware'] for record in records})}."]
     for name in SAMPLERS:
+        timed = [r for r in records if r["sampler"] == name and "draws" in r]
         if advice := distinct("missing", name):
             lines.append(f"- **{title(name)} is missing**: {advice}.")
-        elif name != US:
-            lines.append(f"- {title(name)}: {distinct('version', name) or 'not run'}.")
+        elif not timed:
+            lines.append(f"- {title(name)}: not run.")
+        else:
+            seeds = len({record["seed"] for record in timed})
+            line = f"- {title(name)} ({distinct('version', name)}): medians over {seeds} seed(s)."
+            if cut := [
+                case_name(r["model"], r["size"]) for r in timed if r["draws"] < ENOUGH_DRAWS
+            ]:
+                cases = ", ".join(dict.fromkeys(cut))
+                line += f" Under {ENOUGH_DRAWS:,} draws, so that warm-up weighs more: {cases}."
+            lines.append(line)
     for record in (record for record in records if "failed" in record):
         case = case_name(record["model"], record["size"])
         lines.append(f"- {title(record['sampler'])} failed on {case}: {record['failed']}")
-    cut = {
-        f"{title(record['sampler'])} on {case_name(record['model'], record['size'])}": None
-        for record in records
-        if record.get("draws", ENOUGH_DRAWS) < ENOUGH_DRAWS
-    }
-    if cut:
-        lines.append(
-            f"- Stopped by --limit before {ENOUGH_DRAWS:,} draws, so that warm-up weighs more: "
-            f"{'; '.join(cut)}."
-        )
     return list(dict.fromkeys(lines))
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import ast
+import os
 import sys
 import tempfile
 import traceback
@@ -32,6 +33,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             # The readers and the report already say which values are imputed.
             warnings.filterwarnings("ignore", "Data in .* contains missing values")
             options.action(options)
+            sys.stdout.flush()
+    except BrokenPipeError:  # The reader has seen enough, as `head` does.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt:
         _say("interrupted")
         return INTERRUPTED

@@ -65,6 +65,13 @@ def brief_reports(monkeypatch):
     monkeypatch.setattr("custom_steps.modelfiles.pages.add_diagnostics", lambda *_: None)
 
 
+def test_a_closed_pipe_is_no_error():
+    command = [sys.executable, "-m", "custom_steps", "list"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
 def test_listing_and_help_do_not_import_pymc():
     code = "import sys, custom_steps.cli as c; c.main(['list']); assert 'numpy' not in sys.modules"
     listing = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
