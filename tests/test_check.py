@@ -203,10 +203,10 @@ def pymc_steps():
         return cs.plan(step=[pm.Metropolis([model["phi"]]), pm.Slice([model["mu"]])])
 
 
-def hierarchy():
+def hierarchy(spread=lambda name: pm.LogNormal(name, -0.5, 0.5)):
     group = np.arange(N) % 4
     with pm.Model():
-        effect = pm.Normal("effect", pm.Normal("mean"), pm.HalfNormal("spread"), shape=4)
+        effect = pm.Normal("effect", pm.Normal("mean"), spread("spread"), shape=4)
         pm.Normal("y", effect[group], tau=pm.Gamma("tau", 2, 2), observed=TOY_DATA)
         pm.Normal("prediction", effect[0], 1)
         return cs.plan()
@@ -274,6 +274,14 @@ SLOW_CASES = {
 )
 def test_built_in_steps_pass(build):
     assert_all_pass(build())
+
+
+@pytest.mark.slow
+def test_a_funnel_condemns_no_right_step():
+    """Its neck can trap the reference, where a step moves the scale and the effects together."""
+    table = verdicts(hierarchy(pm.HalfNormal))
+    assert "fails" not in set(table["verdict"])
+    assert set(table["verdict"][table["step"].isin(["Gaussian", "Conjugate"])]) == {"passes"}
 
 
 @pytest.mark.slow
