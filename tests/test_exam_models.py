@@ -55,6 +55,12 @@ def test_ridges(sampler):
     assert_mean((draws["x1"] - 10.203995) * (draws["x2"] - 10.203995), -0.019826514 * 5.7155921**2)
 
 
+def test_a_short_tuning_does_not_settle_on_one_ridge():
+    run = load("ridges").run(sampler="automatic", draws=5000, tune=200, thin=1, chains=12)
+    assert run.posterior["on_ridge"].any("draw").all()
+    assert_mean(run.posterior["on_ridge"], RIDGE_MASS, least_ess=1000)
+
+
 def test_small_steps_stay_on_their_ridges_and_are_caught():
     starts = tuple(load("ridges").starts)
     run = load("ridges").run(scale=0.1, start=starts, draws=2000, thin=1, tune=0)

@@ -5,12 +5,14 @@ Differences span about one standard deviation, so rounding and small kinks do no
 
 import math
 
-from custom_steps.kernels import linalg, loop, metropolis
+from custom_steps.kernels import draws, linalg, loop, metropolis
 from custom_steps.kernels.frames import Handle, Reals, call
 from custom_steps.kernels.jit import kernel
+from custom_steps.kernels.random import Rng
 
 _MOST_ROUNDS = 30
 _MOST_RESCALINGS = 30
+_PROBES = 60
 
 
 @kernel
@@ -97,8 +99,30 @@ def _climb(
 
 
 @kernel
-def fit(density: Handle, position: Reals, centre: Reals, factor: Reals, work: Reals) -> bool:
-    """Set `centre` and the Cholesky `factor` if the search settles. The position stays as it is."""
+def _misses_mass(
+    rng: Rng,
+    density: Handle,
+    position: Reals,
+    old: tuple[Reals, Reals],
+    new: tuple[Reals, Reals],
+    top: float,
+) -> bool:
+    """Whether the old ellipse reaches high ground, such as another mode, outside the new one."""
+    for _ in range(_PROBES):
+        draws.correlated(rng, position, old[0], old[1], 1.5)
+        fall = top - call(density, 0, 0.0)
+        for i in range(position.size):
+            position[i] -= new[0][i]
+        if fall < 6 + position.size and linalg.whiten(position, new[1], position) > 2 * fall + 50:
+            return True
+    return False
+
+
+@kernel
+def fit(
+    rng: Rng, density: Handle, position: Reals, centre: Reals, factor: Reals, work: Reals
+) -> bool:
+    """Set `centre` and the Cholesky `factor` if the fit is sound. The position stays as it is."""
     n = position.size
     kept, origin, slope, matrices = work[:n], work[n : 2 * n], work[2 * n : 3 * n], work[3 * n :]
     axes, curvature, spare = matrices[: n * n], matrices[n * n : 2 * n * n], matrices[2 * n * n :]
@@ -106,7 +130,7 @@ def fit(density: Handle, position: Reals, centre: Reals, factor: Reals, work: Re
     loop.copy(origin, position)
     for k in range(n * n):
         axes[k], curvature[k] = factor[(k % n) * n + k // n], 0.0
-    settled = False
+    settled, top = False, 0.0
     for round_number in range(_MOST_ROUNDS):
         top = _measure(density, position, origin, axes, slope, curvature)
         damping = _factorise(curvature, n, spare)
@@ -124,6 +148,9 @@ def fit(density: Handle, position: Reals, centre: Reals, factor: Reals, work: Re
             spare[k] += axes[i * n + k // n] * axes[i * n + k % n]
     linalg.cholesky_stack(spare, n, spare)
     settled = settled and 0 < spare[n * n - 1] < math.inf
+    settled = settled and not _misses_mass(
+        rng, density, position, (centre, factor), (origin, spare), top
+    )
     if settled:
         loop.copy(centre, origin)
         loop.copy(factor, spare)
