@@ -257,14 +257,16 @@ class Code(Tabulation):
         return self.pointer(result)
 
 
-def kernel_routine(kernel: Callable[..., Any], *arguments: Argument | str) -> Routine:
+def kernel_routine(
+    kernel: Callable[..., Any], *arguments: Argument | str, seldom: bool = False
+) -> Routine:
     """A kernel's call as a routine of its own, which is then compiled once for all models."""
     code = Code()
     call = code.invocation(kernel, *arguments)
     if inspect.signature(kernel).return_annotation not in (None, "None"):
-        return code.routine(f"float64({call})")
+        return code.routine(f"float64({call})", seldom=seldom)
     code.line(call)
-    return code.routine()
+    return code.routine(seldom=seldom)
 
 
 def _is_count(total: Total) -> bool:

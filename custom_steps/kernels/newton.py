@@ -4,7 +4,8 @@
 `vector` from a gradient into whitened coordinates, or from those into a displacement. One step is
 a Newton step plus noise. Several smaller ones follow Hamilton's equations for a quarter of a turn,
 with an integrator that is exact for a normal. `record` holds the steps to take, the tuning sweeps
-since the last climb, and the log density at the `last` position, which is followed by its gradient.
+since the last climb, the curvatures averaged, and the log density at the last position. `last`
+holds that position and its gradient.
 """
 
 import math
@@ -15,12 +16,12 @@ from custom_steps.kernels.jit import inlined, kernel
 from custom_steps.kernels.random import Rng
 
 WHITEN, DISPLACE = 0, 1
-_STEPS, _SWEEPS, _HEIGHT = range(3)
-NO_RECORD = 1.0, 0.0, math.nan
+_STEPS, _SWEEPS, _MEASURED, _HEIGHT = range(4)
+NO_RECORD = 1.0, 0.0, 0.0, math.nan
 _MOST_STEPS = 32
 _ACCEPTANCE = 0.85
 _SHORT_SHARE = 0.08  # Short moves escape the tails.
-_SETTLING_SWEEPS = 16
+_SETTLING_SWEEPS, _SWEEPS_REMEMBERED = 16, 500
 # A path whose energy varies by more, up or down, has reached values where rounding rules.
 _DIVERGENCE = 1000.0
 
@@ -86,18 +87,20 @@ def tune(
     interval: int,
     climbs: int,
 ) -> None:
-    """`measure(share)` blends that share of the present curvature into the metric."""
+    """`measure(share)` blends that share of the present curvature into the metric.
+
+    It runs at sweeps 0, 1, 2, 4, 8 and 16 after a climb, and then at each `interval`.
+    """
     seen = int(record[_SWEEPS])
     record[_SWEEPS] += 1
-    later = seen - _SETTLING_SWEEPS
-    if (seen & (seen - 1) if later <= 0 else later % interval) == 0:
-        if climbs and later <= 0:
-            call(measure, 0, 1.0)
-        else:
-            earlier = 5 + later // interval if later > 0 else math.log2(max(2 * seen, 1))
-            call(measure, 0, max(1 / (1 + earlier - 4 * climbs), 0.002 * interval))
-        if climbs and _climb(density, metric, position, gradient, vector, work[: position.size]):
-            record[_STEPS], record[_SWEEPS] = 1.0, 0.0
+    is_settling = seen <= _SETTLING_SWEEPS
+    if seen & (seen - 1) if is_settling else (seen - _SETTLING_SWEEPS) % interval:
+        return
+    # What was measured on the way to the bulk is forgotten.
+    record[_MEASURED] = 1 if climbs and is_settling else record[_MEASURED] + 1
+    call(measure, 0, max(1 / record[_MEASURED], interval / _SWEEPS_REMEMBERED))
+    if climbs and _climb(density, metric, position, gradient, vector, work):
+        record[_STEPS], record[_SWEEPS] = 1.0, 0.0
 
 
 @kernel
@@ -117,7 +120,7 @@ def update(
 ) -> bool:
     """One proposal. If the density `is_fixed`, what is known of the last position still holds."""
     n = position.size
-    velocity, origin, slopes = work[:n], last[:n], last[n:]
+    velocity, origin, slopes = work, last[:n], last[n:]
     if is_fixed and not tuning and metropolis.is_unmoved(position, origin):
         old = record[_HEIGHT]
     else:

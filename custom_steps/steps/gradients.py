@@ -34,6 +34,7 @@ class _Pass:
         parts: list[Partial] = []
         for node, adjoint in adjoints(value, variables).items():
             if adjoint.variables:
+                # A slope and its negative share one array.
                 sign = np.sign(alg.split_coefficient(alg.terms(adjoint)[0])[0].values.flat[0]) or 1
                 stored = slopes.setdefault(alg.mul(sign, adjoint), Variable("slopes", [rows.size]))
                 adjoint = alg.mul(sign, Read(stored, rows.index))

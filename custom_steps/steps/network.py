@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pymc as pm
@@ -91,7 +90,7 @@ class Elimination:
         arrays: list[Argument] = [self._work, logs, self._buckets, *integers, uses]
         total = code.let(code.result(kernel_routine(network.sum_out, *arrays, self._width)))
         with code.block(f"if math.isnan({total})"):
-            in_logs = replace(kernel_routine(network.sum_out_in_logs, *arrays), seldom=True)
+            in_logs = kernel_routine(network.sum_out_in_logs, *arrays, seldom=True)
             code.line(f"{total} = {code.result(in_logs)}")
         self.integral = code.routine(total)
 

@@ -98,7 +98,7 @@ class _Move:
     def write(
         self, code: Code, metric: Routine, measure: Routine, interval: int, *, climbs: bool = True
     ) -> str:
-        block, record, is_tuned = self._block, Buffer(3, initial=newton.NO_RECORD), Buffer(1)
+        block, record, is_tuned = self._block, Buffer(4, initial=newton.NO_RECORD), Buffer(1)
         vectors = block.position, self.gradient, self.vector
         shared = self.density, metric, *vectors, record, Buffer(block.size)
         with code.block(f"if {TUNING} or not {code.pointer(is_tuned)}[0]"):

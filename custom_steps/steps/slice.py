@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -99,7 +98,7 @@ def _explore(block: targets.Block, density: Routine, alone: bool) -> Routine:
     arrays = density, block.position, ellipse.centre, ellipse.factor
     record, work = Buffer(3, initial=leaps.NO_RECORD), Buffer(3 * n * (n + 1))
     with code.block(f"if {TUNING} and {code.invocation(leaps.needs_a_fit, record)}"):
-        fit = replace(kernel_routine(laplace.fit, RNG, *arrays, work), seldom=True)
+        fit = kernel_routine(laplace.fit, RNG, *arrays, work, seldom=True)
         with code.block(f"if {code.result(fit)}"):
             code.call(leaps.trust_the_fit, record)
             ellipse.restart(code)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -24,7 +26,7 @@ from custom_steps.symbolic.expressions import Axis, Const, Flat, Read, Variable
 from custom_steps.symbolic.operations import LARGEST_INTEGER
 from custom_steps.symbolic.rewriting import Substitution, total
 
-_WINDOW = 48
+_WINDOW = 48  # The values of a count that are summed.
 _RELIEVED_SHARE = 0.9
 _MOST_ENTRIES = 20_000_000
 _EVALUATIONS = 4  # Of the marginal density, in a typical move.
@@ -41,7 +43,8 @@ class Summing(Collapsing):
         return min(1.0, (self.elements_summed(structure, partners) + _OVERHEAD) / max(free, 1))
 
     @abstractmethod
-    def elements_summed(self, structure: Structure, partners: list[Variable]) -> int: ...
+    def elements_summed(self, structure: Structure, partners: list[Variable]) -> int:
+        """The discrete elements that are left once repeats are merged."""
 
     def break_even(self, structure: Structure) -> float:
         return 1.1 * (1 + _EVALUATIONS * self._share(structure))
@@ -67,27 +70,33 @@ class CollapsedLabels(Summing):
         (x,) = partners
         labels, factors = _as_labels(structure, x)
         marginal = [*_apart_from(structure, partners), *summed_out(structure, x)]
-        if labels is x:
-            write_block_slices(code, structure, own, marginal)
-            write_enumeration(code, x, factors)
-            code.store(relief(structure, [x.name]), "0", "1")
-            return
-        each = Axis(x.size)
-        lowest = alg.lookup(x.lower, each.index)
-        is_low = total(
-            "and", each, alg.less(alg.subtract(Read(x, each.index), lowest), Const(_WINDOW))
-        )
-        inside, often = code.let(code.test(is_low)), f"{code.pointer(Buffer(1))}[0]"
-        with code.block(f"if {inside}", writes=[*structure.variables.values(), labels]):
+        with _within_the_window(code, structure, x, labels):
             write_block_slices(code, structure, own, marginal)
             write_enumeration(code, labels, factors)
-            code.fill(x, Flat(each, alg.add(lowest, Read(labels, each.index)), x.shape))
-        # Only the counts' own step can take them higher, so it keeps some of its turns. Which ones
-        # must not depend on the present state.
-        with code.block(f"if {TUNING}"):
-            code.line(f"{often} += 0.03 * ({inside} - {often})")
-        mostly = f"{often} > 0.98 and {code.invocation(random.uniform, RNG)} < {_RELIEVED_SHARE}"
-        code.store(relief(structure, [x.name]), "0", mostly)
+
+
+@contextmanager
+def _within_the_window(
+    code: Code, structure: Structure, x: Variable, labels: Variable
+) -> Iterator[None]:
+    """A block that draws `labels`, from which `x` is then set. It runs if they can stand for it."""
+    flag, each = relief(structure, [x.name]), Axis(x.size)
+    if labels is x:
+        yield
+        code.store(flag, "0", "1")
+        return
+    lowest = alg.lookup(x.lower, each.index)
+    is_low = alg.less(alg.subtract(Read(x, each.index), lowest), Const(_WINDOW))
+    inside, often = code.let(code.test(total("and", each, is_low))), f"{code.pointer(Buffer(1))}[0]"
+    with code.block(f"if {inside}", writes=[*structure.variables.values(), labels]):
+        yield
+        code.fill(x, Flat(each, alg.add(lowest, Read(labels, each.index)), x.shape))
+    # Only the counts' own step can take them higher, so it keeps some of its turns. Which ones
+    # must not depend on the present state.
+    with code.block(f"if {TUNING}"):
+        code.line(f"{often} += 0.03 * ({inside} - {often})")
+    coin = f"{code.invocation(random.uniform, RNG)} < {_RELIEVED_SHARE}"
+    code.store(flag, "0", f"{often} > 0.98 and {coin}")
 
 
 class CollapsedNetwork(Summing):
