@@ -24,6 +24,8 @@ def two_cores() -> Findings:
     model = plain_model("overlapping")
     thin = max(1, round(0.002 / seconds_per_sweep(model)))
 
+    cs.sample(2, model=model, random_seed=1, **ONE_QUIET_CHAIN)  # compiles what tuning switches on
+
     def wall_time(cores: int) -> float:
         options: dict[str, Any] = ONE_QUIET_CHAIN | {"chains": 2, "cores": cores}
         trace = cs.sample(thin=thin, model=model, random_seed=1, **options)
