@@ -19,10 +19,10 @@ _PROBES = 60
 def _height(
     density: Handle, position: Reals, origin: Reals, axes: Reals, i: int, j: int, length: float
 ) -> float:
-    """The log density at `length` times axis i plus axis j from the origin. j may be -1."""
+    """The log density at `length` times the sum of axes i and j from the origin."""
     n = position.size
     for k in range(n):
-        position[k] = origin[k] + length * (axes[i * n + k] + (axes[j * n + k] if j >= 0 else 0.0))
+        position[k] = origin[k] + length * (axes[i * n + k] + axes[j * n + k])
     return call(density, 0, 0.0)
 
 

@@ -58,7 +58,7 @@ def leap(
 ) -> bool:
     """Make a few proposals. True if slices should follow, as they reach what proposals miss.
 
-    A move that is `alone`, with no other steps to explore for it, searches more widely.
+    A move that is `alone`, with no latent draws to explore for it, searches more widely.
     """
     n, acceptance, share = position.size, record[_ACCEPTANCE], record[_SHARE]
     kept, whitened, is_poor = work[:n], work[n : 2 * n], acceptance < _LEAST_ACCEPTANCE

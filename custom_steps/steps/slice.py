@@ -66,7 +66,7 @@ def write_block_slices(
 ) -> None:
     """`remainder` gives any part of the log density that is not in the factors.
 
-    The move is `alone` if no other step updates the variables.
+    The move is `alone` if it is not a collapsed one, and must then search for other modes itself.
     """
     with targets.free_coordinates(code, structure, own, factors, unbounded=True) as (
         variables,
