@@ -8,7 +8,7 @@ import json
 import warnings
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,8 @@ SUSPECTS = 15  # elements that each of the screen's two scores hands to ArviZ
 BATCHES = 20
 SCREENED_AT_ONCE = 2_000_000  # numbers; bounds the screen's temporary arrays
 WARNING_DRAWS = 4000  # thinning to this many a chain still resolves an ESS of GOOD_ESS
+QUANTILE_DRAWS = 64  # enough to place an element's bulk, for the screen
+STUCK = "stuck"  # the attribute in which a run lists discrete elements that should have moved
 
 
 class ConvergenceWarning(UserWarning):
@@ -80,15 +82,26 @@ class Diagnosis:
         return "not converged" if self.failures else "run longer" if self.doubts else "converged"
 
 
-def warn_about_convergence(trace: xr.DataTree) -> None:
-    """Issue one `ConvergenceWarning` that lists what is wrong with the draws, if anything is."""
+def warn_about_convergence(trace: xr.DataTree, flat: Sequence[str] = ()) -> None:
+    """Issue one `ConvergenceWarning` that lists what is wrong with the draws, if anything is.
+
+    `flat` names the variables whose priors are improper.
+    """
     posterior = trace["posterior"].to_dataset()
     # An odd stride keeps a chain that alternates between two states from looking frozen.
     stride = posterior.sizes["draw"] // WARNING_DRAWS | 1
-    diagnosis = diagnose(posterior, planned_variables(trace), stride=stride)
+    diagnosis = diagnose(posterior, planned_variables(trace), (), stride, divergences(trace))
     if not diagnosis.converged:
         problems = " ".join(diagnosis.failures + diagnosis.doubts)
+        if diagnosis.failures and flat:
+            problems += f" The posterior may be improper, as the prior of {_some(flat)} is."
         warnings.warn(problems, ConvergenceWarning, stacklevel=3)
+
+
+def divergences(trace: xr.DataTree) -> int:
+    """Return the number of draws in which NUTS diverged."""
+    stats: Any = trace.children.get("sample_stats", {})
+    return sum(int(stats[name].sum()) for name in stats if name.partition("#")[0] == "diverging")
 
 
 def planned_variables(trace: xr.DataTree) -> set[str] | None:
@@ -104,8 +117,9 @@ def diagnose(
     free: Collection[str] | None = None,
     always: Iterable[Element] = (),
     stride: int = 1,
+    divergent: int = 0,
 ) -> Diagnosis:
-    """Judge a posterior by R-hat, bulk ESS, non-finite draws and variables that never moved.
+    """Judge a posterior by R-hat, bulk ESS, divergences, non-finite draws and what never moved.
 
     Parameters
     ----------
@@ -117,6 +131,8 @@ def diagnose(
         Elements for ArviZ to judge whatever the screen says.
     stride : int
         Judge mixing on every `stride`-th draw.
+    divergent : int
+        The draws in which NUTS diverged.
     """
     if posterior.sizes["draw"] < FEWEST_DRAWS:
         reason = f"{posterior.sizes['draw']} draws a chain are too few to judge."
@@ -150,6 +166,11 @@ def diagnose(
             f"The effective sample size (ESS) is {ess:.0f} for {table['ess'].idxmin()}, "
             f"below {GOOD_ESS}."
         )
+    if divergent:
+        failures.append(
+            f"NUTS diverged in {divergent:,} of the draws, so it may have missed part of the "
+            "posterior: raise target_accept, or use a non-centred form."
+        )
     return Diagnosis(failures, doubts, table, suspects)
 
 
@@ -176,7 +197,7 @@ def _batches(draws: np.ndarray, count: int) -> np.ndarray:
 
 
 def _screen(draws: np.ndarray) -> pd.DataFrame:
-    """Score each element: how far its batch means drift, and its spread differs between chains."""
+    """Score each element: how far its level and its spread drift between batches of draws."""
     flat = draws.reshape(*draws.shape[:2], -1)
     width = max(1, SCREENED_AT_ONCE // (flat.shape[0] * flat.shape[1]))
     parts = []
@@ -184,13 +205,10 @@ def _screen(draws: np.ndarray) -> pd.DataFrame:
         block = flat[:, :, start : start + width].astype(float)
         low, high = block.min(axis=1), block.max(axis=1)
         with np.errstate(all="ignore"):
-            halves = _batches(block, 2)
-            variances = halves.var(axis=1)
-            total = variances.mean(axis=0) + halves.mean(axis=1).var(axis=0)
-            means = _batches(block, min(BATCHES, block.shape[1] // 2)).mean(axis=1)
+            grades = _graded(block)
             scores = {
-                "drift": means.var(axis=0) / total,
-                "spread": variances.std(axis=0) / total,
+                "drift": _share_between_batches(grades),
+                "spread": _share_between_batches(np.abs(grades, out=grades)),
                 "finite": np.isfinite(high - low).all(axis=0),
                 "frozen": (low == high).all(axis=0),
                 "constant": low.min(axis=0) == high.max(axis=0),
@@ -199,20 +217,43 @@ def _screen(draws: np.ndarray) -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True)
 
 
+def _graded(block: np.ndarray) -> np.ndarray:
+    """Squash draws about their median. Like ranks, but far quicker, this tames heavy tails."""
+    pooled = block.reshape(-1, block.shape[2])
+    some = np.sort(pooled[:: max(1, len(pooled) // QUANTILE_DRAWS)], axis=0)
+    low, median, high = some[[len(some) // 6, len(some) // 2, -1 - len(some) // 6]]
+    block -= median
+    block /= np.abs(block) + np.where(high > low, high - low, np.finfo(float).tiny)
+    return block
+
+
+def _share_between_batches(block: np.ndarray) -> np.ndarray:
+    """The share of each element's variance that lies between batches, and between half-chains."""
+    means = _batches(block, 2 * min(BATCHES // 2, block.shape[1] // 4)).mean(axis=1)
+    halves = means.reshape(2 * len(block), -1, block.shape[2]).mean(axis=1)
+    squares = np.einsum("cde,cde->e", block, block) / (block.shape[0] * block.shape[1])
+    return (means.var(axis=0) + 4 * halves.var(axis=0)) / (squares - means.mean(axis=0) ** 2)
+
+
 def _faults(
     posterior: xr.Dataset, screens: pd.DataFrame, free: Collection[str] | None
 ) -> list[str]:
     """Find what R-hat and ESS are blind to: NaN draws, and variables that stood still."""
-    broken, frozen = [], []
-    nothing_moved = screens["frozen"].all()
+    audited = STUCK in posterior.attrs
+    broken, frozen = [], json.loads(posterior.attrs.get(STUCK, "[]"))
+    is_whole = audited and set(map(str, posterior)) >= set(free or ())
+    nothing_moved = screens["frozen"].all() and not is_whole
     for key, screen in screens.groupby(level=0, sort=False):
         name = str(key)
         if not screen["finite"].all():
             broken.append(name)
+        is_real, is_free = posterior[name].dtype.kind == "f", free is not None and name in free
+        if audited and is_free and not is_real:
+            continue  # The run has told its stuck labels from its certain ones.
         if screen["frozen"].all():
-            if (free is None or name in free or nothing_moved) and _stood_still(posterior[name]):
+            if (free is None or is_free or nothing_moved) and _stood_still(posterior[name]):
                 frozen.append(name)
-        elif free is not None and name in free and posterior[name].dtype.kind == "f":
+        elif is_free and is_real:
             # One label of a discrete array may rightly be certain; a real number never is.
             positions = np.flatnonzero(screen["frozen"])
             frozen += [Element(name, int(at)).label(posterior) for at in positions[:4]]

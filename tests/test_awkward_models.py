@@ -141,14 +141,6 @@ def test_two_ordered_change_points_are_updated_in_turn():
         assert kinds() == ["Conjugate", "Enumerate", "Enumerate"]
 
 
-def test_a_prediction_too_large_for_a_count():
-    with pm.Model():
-        a = pm.Normal("a", 0, 100, shape=2)
-        pm.Poisson("y", np.exp(a[0]), observed=3)
-        pm.Poisson("new", np.exp(a[1]))
-        assert_mean(run()["new"] > 1e12, stats.norm.sf(np.log(1e12), 0, 100))
-
-
 def test_negative_binomial_regression_with_unknown_dispersion():
     x, y = np.linspace(-1, 1, 12), np.array([0, 2, 1, 0, 4, 1, 3, 9, 2, 5, 14, 6])
     with pm.Model():

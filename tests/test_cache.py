@@ -4,9 +4,11 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+from custom_steps.compiler import namespace
 from custom_steps.kernels import jit
 
 # One routine that calls one kernel, without the seconds that importing PyMC takes.
@@ -85,3 +87,97 @@ def test_an_entry_that_cannot_be_replaced_leaves_no_litter(tmp_path, monkeypatch
     jit._save("key", ["value"])
     assert jit._load("key") is None
     assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_the_cache_keeps_the_entries_used_last_and_no_one_elses_files(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUSTOM_STEPS_CACHE", str(tmp_path))
+    (tmp_path / "notes.txt").write_bytes(bytes(9000))
+    for age, key in enumerate("abc"):
+        jit._save(key, bytes(1000))
+        os.utime(jit._entry(key), (age, age))
+    jit._load("a")
+    monkeypatch.setattr(jit, "MOST_CACHED_BYTES", 3500)
+    monkeypatch.setattr(jit, "_SAVES_BETWEEN_PRUNINGS", 1)
+    jit._save("d", bytes(1000))
+    assert [key for key in "abcd" if jit._load(key)] == ["a", "c", "d"]
+    assert (tmp_path / "notes.txt").exists()
+
+
+# Each entry is loaded in a process of its own, in which nothing else has set Numba up.
+LOAD_EACH = """
+import os, pickle
+from custom_steps.kernels import jit
+from numba.core import compiler, registry
+
+context, loaded = registry.cpu_target.target_context, 0
+for path in jit.cache_folder().iterdir():
+    if not os.fork():
+        jit._entry = lambda key: path
+        saved = jit._load("")
+        if len(saved) == 2:
+            assert context.codegen().unserialize_library(saved[1]).get_pointer_to_function(saved[0])
+        else:
+            compiler.CompileResult._rebuild(context, *saved).library._ensure_finalized()
+        os._exit(0)
+    assert os.wait()[1] == 0, path
+    loaded += 1
+print(loaded)
+"""
+PREDICT = """
+import pymc as pm, custom_steps as cs
+with pm.Model():
+    rate = pm.Gamma("rate", 2, 1)
+    pm.Poisson("y", rate, observed=[3, 4])
+    pm.Poisson("new", rate), pm.NegativeBinomial("other", mu=rate, alpha=2)
+    print(cs.sample(20, 20, random_seed=1, quiet=True).posterior["new"].values.sum())
+"""
+
+
+def output(program, folder):
+    environment = os.environ | {"CUSTOM_STEPS_CACHE": str(folder)}
+    return subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+
+
+def test_a_second_process_draws_counts_from_the_cache(tmp_path):
+    assert output(PREDICT, tmp_path) == output(PREDICT, tmp_path)
+    assert int(output(LOAD_EACH, tmp_path)) > 10
+
+
+@pytest.mark.slow
+def test_every_kernel_loads_from_a_warm_cache(tmp_path):
+    tests = Path(__file__).parent
+    names = "kernels steps conjugacy plans_discrete plans_linear gradient_moves whole_support"
+    files = [str(tests / f"test_{name}.py") for name in (*names.split(), "arithmetic", "precision")]
+    output(f"import pytest; raise SystemExit(pytest.main(['-q', *{files}]))", tmp_path)
+    saved = b"".join(path.read_bytes() for path in tmp_path.iterdir())
+    kernels = [
+        kernel.py_func.__name__
+        for module in vars(namespace).values()
+        for kernel in getattr(module, "__dict__", {}).values()
+        if isinstance(getattr(kernel, "_cache", None), jit._KernelCache)
+    ]
+    assert not [name for name in kernels if name.encode() not in saved]
+    assert int(output(LOAD_EACH, tmp_path)) > len(set(kernels))
+
+
+INTERRUPTED = """
+import signal
+from numba.core import base
+refresh = base.BaseContext.install_registry
+
+def interrupting(*args):
+    base.BaseContext.install_registry = refresh
+    signal.raise_signal(signal.SIGINT)
+    return refresh(*args)
+
+from custom_steps.kernels import jit
+base.BaseContext.install_registry = interrupting
+try:
+    jit.address_of("def routine(frame, element, value): return value", {})
+except KeyboardInterrupt:
+    print("stopped", len(jit._libraries))
+"""
+
+
+def test_ctrl_c_waits_for_a_compilation_to_end(tmp_path):
+    assert output(INTERRUPTED + PROGRAM, tmp_path).splitlines() == ["stopped 1", COMPILED]

@@ -10,7 +10,7 @@ from pytensor.compile.mode import Mode
 from scipy import stats
 
 import custom_steps as cs
-from custom_steps.steps.conjugate import checked_conditional
+from custom_steps.steps.conjugate import conditional_of
 from custom_steps.structure.conjugacy import conjugate
 from custom_steps.structure.factors import Declined
 from custom_steps.structure.gaussian import GaussianSystem, is_unbounded
@@ -329,7 +329,7 @@ def test_derived_conditionals_of_a_random_model(seed):
             # Without data, a uniform variable has no Normal mean.
             is_flat = str(conditional) == "truncated Normal" and np.isnan(found.expected)
             assert expected == found or is_flat, name
-            assert checked_conditional(structure, variable).family == conditional.family
+            assert conditional_of(structure, variable).family == conditional.family
 
     block = [variable for variable in structure.variables.values() if is_unbounded(variable)]
     if block and (system := attempt(GaussianSystem, block, structure.factors)):

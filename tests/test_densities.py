@@ -94,7 +94,7 @@ def multivariate():
     pm.Multinomial("multinomial", 6, pm.Dirichlet("w", s * np.ones(3)), observed=[1, 5, 0])
     pm.ZeroSumNormal("zero_sum", s, shape=4)
     pm.CAR("car", np.zeros(6), RING, alpha=pm.Beta("alpha", 2, 2), tau=s)
-    pm.ICAR("icar", RING, sigma=s, zero_sum_stdev=0.1)
+    pm.ICAR("icar", RING, sigma=2, zero_sum_stdev=0.1)
     pm.GaussianRandomWalk("walk", sigma=s, init_dist=pm.Normal.dist(), steps=5)
     cs.Ising("lattice", 0.4, field=X[:3], periodic=True, shape=(3, 3))
 

@@ -3,7 +3,9 @@ import warnings
 
 import arviz as az
 import numpy as np
+import pymc as pm
 import pytest
+from agreement import assert_moments, run
 
 import custom_steps as cs
 from custom_steps.diagnostics import diagnose, warn_about_convergence
@@ -100,3 +102,78 @@ def test_the_warning_uses_the_plan_and_copes_with_long_runs():
     trace["posterior"].attrs["plan"] = json.dumps([{"variables": "x, constant"}])
     with pytest.warns(cs.ConvergenceWarning, match="constant never moved"):
         warn_about_convergence(trace)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_heavy_tailed_element_that_disagrees_is_found(seed):
+    draws = np.random.default_rng(seed).standard_cauchy((4, 1000, 300))
+    draws[0, :, 77] += 3
+    assert 1.05 < az.rhat(draws[..., 77]) < 1.2
+    assert "x[77]" in judge(x=draws).failures[0]
+
+
+def test_divergences_are_a_failure():
+    trace = az.from_dict({"posterior": {"x": noise()}, "sample_stats": {"diverging": noise() > 2}})
+    with pytest.warns(cs.ConvergenceWarning, match=f"diverged in {(noise() > 2).sum()} of"):
+        warn_about_convergence(trace)
+
+
+def labelled(y):
+    z = pm.Bernoulli("z", 0.5, shape=len(y))
+    pm.Normal("y", 30 * z, observed=y)
+    return z
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("make", [lambda z: None, cs.RandomWalk])
+def test_labels_that_are_certain_are_no_fault(make):
+    with pm.Model():
+        step = make(labelled([0, 30, 31]))
+        trace = cs.sample(step=step, random_seed=1, progressbar=False)
+    assert (trace.posterior["z"] == [0, 1, 1]).all()
+
+
+def test_one_stuck_label_among_certain_ones_is_named(tmp_path):
+    def all_but_one(state, rng):
+        return np.array([0, 1, state.z[2], rng.integers(2)])
+
+    with pm.Model():
+        step = cs.FunctionStep(labelled([0, 30, 15, 15]), all_but_one)
+        with pytest.warns(cs.ConvergenceWarning, match=r"^z\[2\] never moved.$"):
+            trace = cs.sample(step=step, initvals={"z": 0}, random_seed=1, progressbar=False)
+    assert "z[2] never moved" in cs.report(trace, tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_label_that_a_constraint_locks_is_not_taken_for_certain():
+    with pm.Model():
+        z = pm.Bernoulli("z", 0.5)
+        pm.Binomial("y", pm.Poisson("n", 50 * z), 0.01, observed=0)
+        with pytest.warns(cs.ConvergenceWarning, match="z never moved"):
+            cs.sample(step=cs.SiteFlip(z), initvals={"z": 1, "n": 50}, progressbar=False)
+
+
+@pytest.mark.parametrize(
+    ("prior", "proposal"),
+    [
+        (lambda: pm.Normal("x", 1), lambda x: pm.Exponential.dist(1)),
+        (lambda: pm.Beta("x", 2, 2, shape=2), lambda x: pm.Uniform.dist(0, [1, 0.8])),
+        (lambda: pm.Poisson("x", 2), lambda x: pm.Poisson.dist(x)),
+    ],
+)
+def test_a_proposal_that_misses_part_of_the_support(prior, proposal):
+    with pm.Model():
+        step = cs.MetropolisHastings(x := prior(), proposal(x))
+        assert "can never reach" in repr(cs.check(step))
+        for runner in ("cs", "pm"):
+            with pytest.raises(ValueError, match="proposal for x can never reach"):
+                run(runner, step)
+            assert run(runner, [step, cs.Slice(x)], 300).sizes["draw"] == 300
+
+
+@pytest.mark.parametrize(
+    "proposal", [lambda x: pm.Uniform.dist(x - 1, x + 1), lambda x: pm.Uniform.dist(-9, 9)]
+)
+def test_a_bounded_proposal_that_misses_no_mass(proposal):
+    with pm.Model():
+        x = pm.Normal("x")
+        assert_moments(run(step=cs.MetropolisHastings(x, proposal(x)))["x"], 0, 1)

@@ -21,16 +21,20 @@ from functools import partial
 import arviz as az
 import long_run
 import numpy as np
+import pandas as pd
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
 import xarray as xr
 from long_run import DATA, model_and_steps
+from pytensor.compile.ops import wrap_py
 
 import custom_steps as cs
 from custom_steps.runner import archives, chains, executors, sampling, stores
 from custom_steps.steps.foreign import NUTS
 
 SAMPLE = pathlib.Path(__file__).with_name("checkpoint-version-1")
+QUIET = {"progressbar": False, "compute_convergence_checks": False}
 ENDLESS = {"draws": 10**6, "thin": 10**4}  # Hours.
 
 
@@ -336,7 +340,7 @@ def test_a_later_format_is_refused(tmp_path):
 
 
 def test_a_trace_too_large_for_memory_is_refused(sample):
-    with pytest.raises(MemoryError, match=r"80,000\.0 GB.*thin=.*var_names=.*checkpoint="):
+    with pytest.raises(MemoryError, match=r"96,000\.0 GB.*thin=.*var_names=.*checkpoint="):
         sample(10**12)
 
 
@@ -395,3 +399,46 @@ def test_an_executor_gives_the_local_draws(built, sample, make, tmp_path):
 def test_anything_else_is_no_executor(sample):
     with pytest.raises(TypeError, match="get_executor"):
         sample(executor=object())
+
+
+def with_a_constant(kind, constant):
+    with pm.Model() as model:
+        if kind == "logp":
+            pm.CustomDist("x", logp=lambda x: -((x - constant) ** 2))
+        elif kind == "transform":
+            interval = pm.distributions.transforms.Interval(constant, 9)
+            pm.Normal("x", default_transform=interval, initval=5)
+        else:
+            shift = wrap_py([pt.dscalar], [pt.dscalar])(lambda x: np.asarray(x + constant))
+            pm.Deterministic("shifted", shift(pm.Normal("x")))
+    return model
+
+
+@pytest.mark.parametrize("kind", ["logp", "transform", "operation"])
+def test_a_constant_hidden_in_code_makes_another_model(kind, tmp_path):
+    def sample(constant):
+        model = with_a_constant(kind, constant)
+        return cs.sample(20, 20, model=model, checkpoint=tmp_path, **QUIET)
+
+    assert_same(sample(1.0), sample(1.0))
+    with pytest.raises(ValueError, match="another model"):
+        sample(2.0)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.date_range("2024-01-30", periods=3),
+        pd.date_range("2024-03-30", periods=3, tz="Europe/Oslo"),
+        pd.date_range("2024-01-30", periods=3).date,
+        pd.period_range("2024-01", periods=3, freq="M"),
+        pd.to_timedelta([1, 2, 30], "h"),
+        ["2024-01-30", "2024-01-31", "2024-02-01"],
+    ],
+    ids=["times", "zoned", "dates", "months", "durations", "text"],
+)
+def test_a_checkpoint_keeps_the_type_of_coordinates(labels, tmp_path):
+    with pm.Model(coords={"day": labels}):
+        pm.Normal("x", dims="day")
+        trace = cs.sample(20, 20, checkpoint=tmp_path, **QUIET)
+    assert_same(trace, cs.open_checkpoint(tmp_path))

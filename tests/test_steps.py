@@ -380,3 +380,29 @@ def test_gibbs_draws_vectors():
         )
     assert_mean(posterior["c"].values[..., None] == np.arange(3), p)
     assert_moments(posterior["m"], [[5], [9]] * p, np.sqrt([[5], [9]] * p * (1 - p)))
+
+
+@pytest.mark.parametrize(
+    ("declare", "make", "most"),
+    [
+        (lambda: pm.DiscreteUniform("x", 7, 16), cs.LogitWalk, 3),
+        (lambda: pm.BetaBinomial("x", 0.5, 0.5, 9), cs.LogitWalk, 3),
+        (lambda: pm.DiscreteUniform("x", 0, 2), cs.RandomWalk, 2),
+        (lambda: pm.Beta("x", 2, 2), cs.RandomWalk, 1),
+        (lambda: pm.Uniform("x", 1, 3), cs.Multiplicative, 3.001),
+    ],
+)
+def test_every_one_of_many_chains_adapts_to_its_support(declare, make, most):
+    with pm.Model():
+        step = make(declare())
+        trace = cs.sample(
+            400,
+            step=step,
+            chains=300,
+            random_seed=1,
+            compute_convergence_checks=False,
+            progressbar=False,
+        )
+    assert trace.sample_stats[f"{step.label}_scale"].max() <= most
+    draws = trace.posterior["x"]
+    assert ((draws > draws.min()) & (draws < draws.max())).mean("draw").min() > 0.1

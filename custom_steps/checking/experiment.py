@@ -41,7 +41,7 @@ _BLUR = 1e-13
 
 
 class Broken(Exception):
-    """The step made something that is no state of the model."""
+    """The step made something that is no state of the model, or misses some that are."""
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from custom_steps.checking.references import Background, Untestable
 from custom_steps.checking.verdicts import FAILS, PASSES, UNTESTED, Check, Verdict
 from custom_steps.planning.plans import flattened
 from custom_steps.runner.request import count
-from custom_steps.steps.base import Step, as_list
+from custom_steps.steps.base import Step, as_list, missed_by
 from custom_steps.steps.foreign import ForeignStep
 from custom_steps.structure.model import structure_of
 from custom_steps.symbolic.expressions import Array
@@ -82,6 +82,8 @@ def check(
     verdicts = []
     for step in tested:
         try:
+            if part := missed_by(step, tested, structure):
+                raise Broken(part)
             experiment = Experiment(step, structure, background(), rng)
             size = replicates or _affordable(step, experiment)
             verdicts += _judge(step, experiment, size, transitions, level)

@@ -16,6 +16,7 @@ from custom_steps.steps.flips import SiteFlip
 from custom_steps.steps.slice import BlockSlice, Slice
 from custom_steps.structure.model import Structure
 from custom_steps.structure.starts import find_start
+from custom_steps.structure.states import State
 from custom_steps.symbolic.expressions import Array
 
 CHAINS = 4
@@ -82,7 +83,7 @@ def reference(
         (SiteFlip if x.is_binary else Slice)(graphs.rvs[x.name], model=graphs.model)
         for x in variables
     ]
-    real = [x for x in variables if not x.discrete]
+    real = [x for x in variables if not (x.discrete or x.name in graphs.atoms)]
     if 2 <= sum(x.size for x in real) <= _LARGEST_BLOCK:
         steps.append(BlockSlice([graphs.rvs[x.name] for x in real], model=graphs.model))
 
@@ -117,6 +118,12 @@ class Background:
         """Put the next chain's next state in a memory."""
         self._advance(_SWEEPS_BETWEEN_STATES)
         self._load(memory, self._states[-1])
+
+    def state(self) -> State:
+        """The next chain's next state."""
+        self._advance(_SWEEPS_BETWEEN_STATES)
+        pairs = zip(self._variables.values(), self._states[-1], strict=True)
+        return {x.name: x.natural(stored) for x, stored in pairs}
 
     def _advance(self, sweeps: int, tuning: bool = False) -> None:
         self._load(self._memory, self._states.pop(0))

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from custom_steps.compiler.array_functions import in_python
+from custom_steps.compiler.precision import Precision
 from custom_steps.compiler.routines import (
     Argument,
     Buffer,
@@ -20,7 +21,7 @@ from custom_steps.compiler.routines import (
     Routine,
     Storage,
 )
-from custom_steps.compiler.tabulation import VECTORISABLE, Tabulation, is_long, is_long_sum, is_test
+from custom_steps.compiler.tabulation import VECTORISABLE, is_long, is_long_sum, is_test
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import (
     ONE,
@@ -39,6 +40,7 @@ from custom_steps.symbolic.expressions import (
 from custom_steps.symbolic.operations import IDENTITIES, OPERATIONS
 
 _LITERALS = {0.0, 0.5, 1.0, 2.0}
+_ORDERS = {"max": ">", "min": "<"}
 _POWERS = {
     2: "{0} * {0}",
     -1: "1.0 / {0}",
@@ -48,7 +50,7 @@ _POWERS = {
 }
 
 
-class Code(Tabulation):
+class Code(Precision):
     """A routine being written."""
 
     is_density = False  # Whether its result decides between trial values.
@@ -74,7 +76,7 @@ class Code(Tabulation):
         if flat.axis.size:
             with self.loop(flat.axis) as index:
                 at = index if offset == 0 else f"{self.argument(offset)} + {index}"
-                self.store(storage, at, self.value(flat.value))
+                self.store(storage, at, self.stored(flat.value, storage))
 
     def call(self, kernel: Callable[..., Any] | str, *arguments: Argument | str) -> None:
         """Call a kernel, which may change any variable."""
@@ -115,13 +117,15 @@ class Code(Tabulation):
             table = self.pointer(np.ascontiguousarray(expr.aligned(axes)))
             return self.let(f"{table}[{self.flat_index(axes)}]")
         if isinstance(expr, Read):
+            if natural := self._unpacked(expr):
+                return self.let(natural)
             element = f"{self._array_of(expr.source)}[{self.position(expr.position)}]"
             return self.let(element if expr.source.dtype is float else f"float64({element})")
         if (tabulated := self._tabulate(expr)) is not None:
             return tabulated
         if isinstance(expr, Total):
             return self._emit_totals([expr])[0]
-        return self.let(self._spell(expr))
+        return self.let(self._unpacked(expr) or self._spell(expr))
 
     def _spell(self, expr: Expr) -> str:
         op, args = expr.op, expr.args
@@ -135,6 +139,8 @@ class Code(Tabulation):
             return f"select({self._boolean(gate)}, {self._real(rest)}, 0.0)"
         if op in ("add", "mul"):
             return source.join(map(self._real, _grouped(expr)))
+        if op in _ORDERS and not args[0].may_be_nan:
+            source = f"select({{0}} {_ORDERS[op]} {{1}}, {{0}}, {{1}})"
         if op == "where":
             return source.format(self._boolean(args[0]), *map(self._real, args[1:]))
         if op == "power" and (exponent := alg.number(args[1])) in _POWERS:
@@ -145,6 +151,9 @@ class Code(Tabulation):
         if op in VECTORISABLE and self.scopes[-1].vectorisable:
             source = f"simd.{op}({{}})"
         return source.format(*map(self._real, args))
+
+    def elementary(self, function: str) -> str:
+        return f"{'simd' if self.scopes[-1].vectorisable else 'math'}.{function}"
 
     # Sums.
 

@@ -85,6 +85,15 @@ _MESSAGES = {
     faults.BAD_INDEX: "an index is out of range",
     faults.NO_POSSIBLE_VALUE: "the density is zero or NaN, so the state is impossible",
     faults.IMPROPER: "the full conditional is improper: check for flat priors that no data inform",
+    faults.BEYOND_LIMIT: (
+        "a draw of {} is beyond the limit on values (1e300 for reals, 2^53 for integers, 1e96 for "
+        "the logarithm of a positive value): the posterior may be improper, or a prior too vague"
+    ),
+    faults.ROUNDED: (
+        "a value is within 1e-300 of 0 or 1e-16 of 1, where its natural form loses the precision "
+        "that its parents need. Keep its default transform, and leave it to cs.Gibbs, cs.Slice or "
+        "the automatic plan"
+    ),
     faults.WRONG_SHAPE: "the function returned a value of another shape than the variable's",
     faults.USER_EXCEPTION: "the function raised an exception; remove numba.njit to see it",
 }
@@ -159,7 +168,12 @@ class Memory:
             self._exception.add_note(f"while {doing}")
             raise self._exception
         error = IndexError if fault == faults.BAD_INDEX else ValueError
-        raise error(f"while {doing}, {_MESSAGES[fault]}")
+        raise error(f"while {doing}, {_MESSAGES[fault].format(self._at_a_limit())}")
+
+    def _at_a_limit(self) -> str:
+        variables = ((x, v) for x, v in self.arrays.items() if isinstance(x, Variable))
+        names = (x.name for x, v in variables if np.isin(abs(v), faults.LIMITS).any())
+        return next(names, "it")
 
 
 def _without_result(function: Callable[[int], None], element: int, _: float) -> float:

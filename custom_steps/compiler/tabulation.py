@@ -29,7 +29,7 @@ from custom_steps.symbolic.expressions import (
 from custom_steps.symbolic.operations import OPERATIONS
 from custom_steps.symbolic.rewriting import Substitution
 
-_TESTS = {"and", "or", "lt", "le", "eq", "ne"}
+_TESTS = {name for name, operation in OPERATIONS.items() if operation.is_test}
 VECTORISABLE = {"exp", "log", "log1p", "softplus", "sigmoid"}
 
 

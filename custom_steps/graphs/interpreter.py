@@ -5,17 +5,21 @@ from __future__ import annotations
 import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pytensor
+import pytensor.tensor as pt
+from pymc.distributions.truncated import TruncatedRV
+from pymc.logprob.abstract import _logprob
 from pymc.logprob.utils import CheckParameterValue, local_check_parameter_to_ninf_switch
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Apply, Constant, Variable
-from pytensor.graph.op import HasInnerGraph
+from pytensor.graph.op import HasInnerGraph, Op
 from pytensor.graph.rewriting.basic import dfs_rewriter
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
@@ -24,7 +28,12 @@ from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
+from custom_steps.interrupts import uninterrupted
+
 type Values = Mapping[Variable, Any]
+
+# The class has moved between releases of PyTensor.
+IfElse: Any = type(pytensor.ifelse(pt.bscalar(), pt.scalar(), pt.scalar()).owner.op)
 
 
 class Program:
@@ -40,10 +49,11 @@ class Program:
         def value(variable: Variable) -> Any:
             return values[variable] if variable in values else root_value(variable)
 
-        for node in self.nodes:
-            results = perform(node, [value(variable) for variable in node.inputs], rng)
-            for output, result in zip(node.outputs, results, strict=True):
-                values.setdefault(output, result)
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            for node in self.nodes:
+                results = _perform(node, [value(variable) for variable in node.inputs], rng)
+                for output, result in zip(node.outputs, results, strict=True):
+                    values.setdefault(output, result)
         return [value(output) for output in self.outputs]
 
 
@@ -65,13 +75,23 @@ def root_value(variable: Variable) -> Any:
 def perform(
     node: Apply, inputs: Sequence[Any], rng: np.random.Generator | None = None
 ) -> list[Any]:
-    op = node.op
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        return _perform(node, inputs, rng)
+
+
+def _perform(node: Apply, inputs: Sequence[Any], rng: np.random.Generator | None) -> list[Any]:
+    op: Any = node.op
     if isinstance(op, CheckParameterValue):
         return [inputs[0] if all(inputs[1:]) else np.full(np.shape(inputs[0]), -np.inf)]
     if isinstance(op, CAReduce) and np.ndim(inputs[0]) == 0:  # NumPy would refuse its axis.
         return list(inputs)
     if isinstance(op, AllocEmpty):
         return [np.zeros(inputs, dtype=op.dtype)]
+    if isinstance(op, IfElse):
+        return list(inputs[1 : 1 + op.n_outs] if inputs[0] else inputs[1 + op.n_outs :])
+    if is_truncated_count(node):
+        draw = _once_per_node(node, lambda: _TruncatedCounts(node))
+        return [draw(inputs, _generator(rng)), *[None] * (len(node.outputs) - 1)]
     if isinstance(op, OpFromGraph):
         return _once_per_node(node, lambda: Program(op.inner_inputs, op.inner_outputs))(
             *inputs, rng=rng
@@ -80,15 +100,52 @@ def perform(
         _, size, *parameters = inputs
         draw = op.rng_fn(_generator(rng), *parameters, None if size is None else tuple(size))
         return [inputs[0], np.asarray(draw, dtype=op.dtype)]
-    if isinstance(op, HasInnerGraph):
+    if isinstance(op, HasInnerGraph) or type(op).perform is Op.perform:
         return _once_per_node(node, lambda: _compile_node(node))(*inputs, rng=rng)
-    if isinstance(op, Elemwise) and np.dtype(node.outputs[0].dtype).kind == "f":
+    is_plain = isinstance(op, Elemwise) and not isinstance(op.scalar_op, HasInnerGraph)
+    if is_plain and np.dtype(node.outputs[0].dtype).kind == "f":
         # NumPy would keep integers whole, and give 0 as the reciprocal of 2.
-        inputs = [x if x.dtype.kind == "f" else x.astype(float) for x in map(np.asarray, inputs)]
+        inputs = [x if x.dtype.kind in "fc" else x.astype(float) for x in map(np.asarray, inputs)]
     storage: list[list[Any]] = [[None] for _ in node.outputs]
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        op.perform(node, list(inputs), storage)
+    op.perform(node, list(inputs), storage)
     return [cell[0] for cell in storage]
+
+
+def is_truncated_count(node: Apply) -> bool:
+    return isinstance(node.op, TruncatedRV) and np.dtype(node.outputs[0].dtype).kind != "f"
+
+
+class _TruncatedCounts:
+    """Draws by rejection, and else by weighing the values from the bound inwards."""
+
+    _TRIES, _MOST_VALUES, _NEGLIGIBLE = 4, 10**8, -45.0
+
+    def __init__(self, node: Apply) -> None:
+        base, inputs = node.op.base_rv_op, [x.type() for x in node.inputs[:-2]]
+        rv = base.make_node(*inputs).default_output()
+        values = pt.tensor(dtype="int64", shape=(None,) * (rv.ndim + 1))
+        self._draw = Program(inputs, [rv])
+        self._logp = Program([values, *inputs], [_logprob(base, (values,), *inputs)])
+
+    def __call__(self, inputs: Sequence[Any], rng: np.random.Generator) -> np.ndarray:
+        *parameters, lower, upper = inputs
+        (x,) = self._draw(*parameters, rng=rng)
+        for _ in range(self._TRIES):
+            if (inside := (lower <= x) & (x <= upper)).all():
+                return x
+            x = np.where(inside, x, self._draw(*parameters, rng=rng)[0])
+        start, direction = np.clip(x, np.ceil(lower), np.floor(upper)), np.sign(lower - x)
+        direction = np.where(start == x, 0, np.where(direction > 0, 1, -1))
+        count = 32
+        while count * x.size <= self._MOST_VALUES:
+            values = (start + np.multiply.outer(np.arange(count), direction)).astype(np.int64)
+            allowed = (lower <= values) & (values <= upper)
+            weights = np.where(allowed, self._logp(values, *parameters)[0], -np.inf)
+            if ((weights[-1] < weights.max(axis=0) + self._NEGLIGIBLE) | (direction == 0)).all():
+                chosen = (weights + rng.gumbel(size=weights.shape)).argmax(axis=0)
+                return np.take_along_axis(values, chosen[None], axis=0)[0]
+            count *= 4
+        raise ValueError("a truncated count has no possible value near its bound")
 
 
 def _generator(rng: np.random.Generator | None) -> np.random.Generator:
@@ -114,7 +171,7 @@ class Compiled:
         self, inputs: Sequence[Variable], outputs: Sequence[Variable], in_python: bool = False
     ) -> None:
         self._inputs, self._outputs, self._in_python = list(inputs), list(outputs), in_python
-        self._lock = threading.Lock()
+        self._lock, self._has_run = threading.Lock(), False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Compiled, (self._inputs, self._outputs, self._in_python)
@@ -139,5 +196,7 @@ class Compiled:
             for variable, argument in zip(self._inputs, arguments, strict=True)
             if not isinstance(variable, Constant)
         ]
-        with self._lock, np.errstate(all="ignore"):
+        compiling = nullcontext() if self._has_run else uninterrupted()
+        with compiling, self._lock, np.errstate(all="ignore"):
+            self._has_run = True
             return self._function(*given)

@@ -15,14 +15,21 @@ from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.scan.op import Scan
 from pytensor.tensor import TensorType
+from pytensor.tensor.basic import ARange, Nonzero
 from pytensor.tensor.elemwise import Elemwise
-from pytensor.tensor.extra_ops import CumOp
+from pytensor.tensor.extra_ops import CumOp, Unique
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
 from custom_steps.graphs import tensors
-from custom_steps.graphs.interpreter import Compiled, evaluate, perform, root_value
-from custom_steps.graphs.op_rules import lower_op
+from custom_steps.graphs.interpreter import (
+    Compiled,
+    evaluate,
+    is_truncated_count,
+    perform,
+    root_value,
+)
+from custom_steps.graphs.op_rules import lower_node
 from custom_steps.graphs.tensors import Tensor
 from custom_steps.symbolic.expressions import Array, ArrayFunction
 from custom_steps.symbolic.rewriting import array_of, at_state
@@ -62,13 +69,16 @@ class Lowering:
             raise NotImplementedError("too large for scalar code")
         return result
 
+    def literally(self, graph: Variable) -> Tensor:
+        """The same, to the last digit if only discrete variables enter it."""
+        tensor = self(graph)
+        return tensor.literal() if tensor.literal else tensor
+
     def whole(self, graph: Variable, shape: tuple[int, ...] | None = None) -> Tensor:
         """The graph as one function that PyTensor compiles."""
         inputs = [root for root in graph_inputs([graph]) if root in self._inputs]
         arguments = [self._inputs[root] for root in inputs]
-        if shape is None:
-            values = dict(zip(inputs, map(self._example_of, arguments), strict=True))
-            shape = np.shape(evaluate([graph], _typed(values))[0])
+        shape = self.shape_of(graph) if shape is None else shape
         function = Compiled(inputs, [graph])
 
         def compute(*arrays: Array) -> Array:
@@ -77,6 +87,11 @@ class Lowering:
         return tensors.computed(
             ArrayFunction(graph.name or "an expression", compute), arguments, shape
         )
+
+    def shape_of(self, graph: Variable) -> tuple[int, ...]:
+        inputs = [root for root in graph_inputs([graph]) if root in self._inputs]
+        values = {root: self._example_of(self._inputs[root]) for root in inputs}
+        return np.shape(evaluate([graph], _typed(values))[0])
 
     def _walk(
         self, outputs: Sequence[Variable], known: dict[Variable, Any], draw: Drawer | None
@@ -96,8 +111,13 @@ class Lowering:
                 raise NotImplementedError("a random variable is left in the graph")
             return [inputs[0], draw(node, inputs)]
         moving = any(isinstance(x, Tensor) for x in inputs)
-        if moving and (result := lower_op(op, node, inputs)) is not None:
-            return result if isinstance(result, list) else [result]
+        dtypes = (str(getattr(x, "dtype", "")) for x in (*node.inputs, *node.outputs))
+        if moving and any(dtype.startswith("complex") for dtype in dtypes):
+            raise NotImplementedError("complex numbers have no scalar form")
+        if moving and (results := lower_node(node, inputs)) is not None:
+            return results
+        if is_truncated_count(node):
+            raise NotImplementedError("PyMC's own draw fails in a far tail")
         if isinstance(op, OpFromGraph):
             known = dict(zip(op.inner_inputs, inputs, strict=True))
             return self._walk(op.inner_outputs, known, draw)
@@ -111,6 +131,7 @@ class Lowering:
         shaped_by_values = not (fixed_loop or isinstance(node.op, Elemwise | CumOp)) and any(
             np.dtype(node.inputs[i].dtype).kind != "f" for i in moving
         )
+        shaped_by_values |= isinstance(node.op, ARange | Nonzero | Unique)
         if shaped_by_values or not all(isinstance(x.type, TensorType) for x in node.outputs):
             raise NotImplementedError(f"the shape of {node.op} may depend on the state")
 
@@ -121,7 +142,7 @@ class Lowering:
 
         try:
             examples = run(*map(self._example_of, moving.values()))
-        except (ValueError, AssertionError) as error:
+        except (ValueError, AssertionError, IndexError) as error:
             raise NotImplementedError(f"{node.op} fails at the example state") from error
         return [
             tensors.computed(

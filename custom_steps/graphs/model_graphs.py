@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+import math
 import pickle
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,13 +14,14 @@ import numpy as np
 import pymc as pm
 from pymc.distributions import transforms as tr
 from pymc.distributions.custom import CustomDistRV, CustomSymbolicDistRV
-from pymc.distributions.simulator import SimulatorRV
+from pymc.distributions.distribution import PartialObservedRV
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.basic import conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph.basic import Variable
+from pytensor.graph.basic import Variable, equal_computations
 from pytensor.graph.replace import clone_replace
+from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
@@ -30,6 +32,11 @@ from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.special import Softmax
 
 from custom_steps.distributions import IsingRV, MarkovChainRV
+from custom_steps.graphs import interpreter
+from custom_steps.graphs.atoms import at_atom, has_parts, hides_atoms, is_discrete, with_true_atoms
+from custom_steps.graphs.dependence import draws_random_numbers, is_op
+from custom_steps.graphs.refusals import require_fixed_density, require_true_densities
+from custom_steps.graphs.tails import with_precise_tails
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,7 @@ class ModelGraphs:
     def __init__(self, model: pm.Model) -> None:
         if not all(isinstance(rv, TensorVariable) for rv in model.basic_RVs):
             raise NotImplementedError("custom steps cannot read variables from pymc.dims")
+        require_true_densities(model)
         self.model = model
         self.rvs: dict[str, TensorVariable] = {rv.name: rv for rv in model.free_RVs}
         self.values = {name: rv.type(name=name) for name, rv in self.rvs.items()}
@@ -59,21 +67,43 @@ class ModelGraphs:
         self.markov_chains = [
             name for name, rv in self.rvs.items() if isinstance(rv.owner.op, MarkovChainRV)
         ]
+        self.with_parts = [name for name, rv in self.rvs.items() if has_parts(rv)]
+        # PyMC takes some truncated counts for reals, and gives them a transform.
+        transformed = (rv for rv in model.free_RVs if model.rvs_to_transforms[rv])
+        self.miscoded = [rv.name for rv in transformed if is_discrete(rv)]
         self._charts: dict[str, Chart] = {}
+        self._stored: dict[str, TensorVariable] = {}
 
     def natural(self, graphs: Sequence[Variable]) -> list[TensorVariable]:
         """Graphs of the model's random variables, as graphs of their values."""
-        return list(replace_rvs_by_values(graphs, rvs_to_values=self._replacements))
+        valued = replace_rvs_by_values(graphs, rvs_to_values=self._replacements)
+        return [_without_dims(graph) for graph in valued]
 
     @cached_property
     def terms(self) -> dict[str, TensorVariable]:
         """The log density of each random variable and potential, by name."""
         logps = conditional_logp(self._replacements, warn_rvs=False).values()
         pairs = zip(self._replacements, logps, strict=True)
-        terms = {rv.name: _without_idle_check(rv, logp) for rv, logp in pairs}
+        terms = {rv.name: _without_dims(_without_idle_check(rv, logp)) for rv, logp in pairs}
+        for name in self.atoms:
+            whole = with_true_atoms(self.rvs[name], self.values[name], terms[name])
+            (terms[name],) = self.natural([whole])
         potentials = self.model.potentials
         names = (potential.name for potential in potentials)
-        return terms | dict(zip(names, self.natural(potentials), strict=True))
+        terms |= dict(zip(names, self.natural(potentials), strict=True))
+        for name, term in terms.items():
+            require_fixed_density(name, term)
+        return {name: with_precise_tails(term) for name, term in terms.items()}
+
+    @cached_property
+    def atoms(self) -> dict[str, TensorVariable]:
+        """For each real variable that has point masses, whether its elements are at one."""
+        tests = {name: at_atom(self.rvs[name], self.values[name]) for name in self.with_parts}
+        return {name: self.natural([x])[0] for name, x in tests.items() if x is not None}
+
+    @cached_property
+    def hidden_atoms(self) -> list[str]:
+        return [name for name, rv in self.rvs.items() if hides_atoms(rv)]
 
     @cached_property
     def limits(self) -> dict[str, list[TensorVariable]]:
@@ -83,6 +113,18 @@ class ModelGraphs:
             for name, rv in self.rvs.items()
         }
 
+    def stored(self, name: str) -> TensorVariable:
+        """What a trace holds under a name."""
+        if name not in self._stored:
+            if name in self.model.named_vars:
+                (self._stored[name],) = self.natural([self.model[name]])
+            else:
+                owner = next(other for other in self.rvs if self.point_name(other) == name)
+                rv = self.rvs[owner]
+                forward = self.model.rvs_to_transforms[rv].forward(rv, *rv.owner.inputs)
+                (self._stored[name],) = self.natural([forward])
+        return self._stored[name]
+
     def prior(self, name: str) -> TensorVariable:
         """The random variable itself, given its parents' values."""
         rv = self.rvs[name]
@@ -91,11 +133,20 @@ class ModelGraphs:
 
     def is_generative(self, name: str) -> bool:
         """Whether the variable's density is that of the draws that its distribution gives."""
-        op = self.rvs[name].owner.op
-        ours = type(op).__module__.startswith(("pymc.", "pytensor.", "custom_steps."))
-        users = isinstance(op, CustomDistRV | CustomSymbolicDistRV | SimulatorRV)
-        single = sum(not isinstance(x.type, RandomType) for x in self.rvs[name].owner.outputs) == 1
-        return ours and single and not users and self.has_default_transform(name)
+        rv = self.rvs[name]
+        if is_op(rv, PartialObservedRV):
+            # The missing elements must not depend on those that were seen.
+            rv = rv.owner.inputs[0]
+            if rv.owner.op.ndim_supp != 0:
+                return False
+        elif not self.has_default_transform(name):
+            return False
+        return _draws_its_density(rv)
+
+    def drawn_together(self, name: str, shape: tuple[int, ...]) -> int:
+        """How many consecutive elements make one draw from the variable's prior."""
+        core = self.rvs[name].owner.op.ndim_supp
+        return math.prod(shape if core is None else shape[len(shape) - core :])
 
     def parameters(self, name: str) -> list[TensorVariable]:
         """The natural graphs of the parameters of a variable that PyTensor draws directly."""
@@ -103,13 +154,23 @@ class ModelGraphs:
         return self.natural(node.op.dist_params(node))
 
     def transform(self, name: str) -> tr.Transform | None:
-        return self.model.rvs_to_transforms[self.rvs[name]]
+        return None if name in self.miscoded else self.model.rvs_to_transforms[self.rvs[name]]
 
     def is_simplex(self, name: str) -> bool:
         return self.is_plain_simplex(name) or isinstance(self.rvs[name].owner.op, DirichletRV)
 
     def is_plain_simplex(self, name: str) -> bool:
         return isinstance(self.transform(name), tr.SimplexTransform)
+
+    def has_initval(self, name: str) -> bool:
+        return self.model.rvs_to_initial_values[self.rvs[name]] is not None
+
+    def is_circular(self, name: str) -> bool:
+        return isinstance(self.transform(name), tr.CircularTransform)
+
+    def is_ordered(self, name: str) -> bool:
+        parts = getattr(self.transform(name), "transform_list", [self.transform(name)])
+        return any(isinstance(part, tr.Ordered) for part in parts)
 
     def is_zero_sum(self, name: str) -> bool:
         return isinstance(self.transform(name), tr.ZeroSumTransform)
@@ -120,7 +181,12 @@ class ModelGraphs:
 
     def has_default_transform(self, name: str) -> bool:
         rv = self.rvs[name]
-        return type(self.transform(name)) is type(tr._default_transform(rv.owner.op, rv))
+        with warnings.catch_warnings(action="ignore"):
+            given, default = self.transform(name), tr._default_transform(rv.owner.op, rv)
+        if isinstance(given, tr.IntervalTransform) and isinstance(default, tr.IntervalTransform):
+            ends = (transform.get_a_and_b(rv.owner.inputs)[:2] for transform in (given, default))
+            return equal_computations(*map(list, ends))
+        return type(given) is type(default) or name in self.miscoded
 
     def chart(self, name: str) -> Chart:
         if name not in self._charts:
@@ -139,18 +205,23 @@ class ModelGraphs:
         """The variable's key in PyMC's points."""
         return self.model.rvs_to_values[self.rvs[name]].name
 
-    def start_graphs(self, *, dispersed: bool) -> list[TensorVariable]:
-        """Each variable's start: PyMC's default, or a draw around it."""
+    def start_graphs(
+        self, *, dispersed: bool, strategies: Mapping[str, str] | None = None
+    ) -> list[TensorVariable]:
+        """Each variable's start: PyMC's default, or a draw around it, or by one of its words."""
         model = self.model
         given = {rv: x for rv, x in model.rvs_to_initial_values.items() if x is not None}
+        given |= {self.rvs[name]: word for name, word in (strategies or {}).items()}
         others = [rv for rv in model.free_RVs if dispersed and rv not in given]
         drawn = {rv: "prior" for rv in others if is_discrete(rv) and _is_quick_to_draw(rv)}
+        # Chains that start in different parts show whether they can pass between them.
+        drawn |= {rv: "prior" for rv in others if rv.name in self.with_parts}
         with warnings.catch_warnings(action="ignore"):
             return make_initial_point_expression(
                 free_rvs=model.free_RVs,
                 rvs_to_transforms=model.rvs_to_transforms,
                 initval_strategies=given | drawn,
-                jitter_rvs={rv for rv in others if not is_discrete(rv)},
+                jitter_rvs={rv for rv in others if not (is_discrete(rv) or rv in drawn)},
                 return_transformed=False,
             )
 
@@ -162,28 +233,53 @@ class ModelGraphs:
     def central_starts(self) -> list[TensorVariable]:
         return self.start_graphs(dispersed=False)
 
+    @cached_property
+    def term_parents(self) -> dict[str, list[str]]:
+        return {name: self.parents(term) for name, term in self.terms.items()}
+
+    def arguments(self, state: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+        """A state as inputs for the `values`."""
+        return [np.asarray(state[name], x.dtype) for name, x in self.values.items()]
+
     def parents(self, graph: Variable) -> list[str]:
         """The free variables whose values a natural graph reads."""
         roots = set(graph_inputs([graph]))
         return [name for name, value in self.values.items() if value in roots]
 
 
+def _draws_its_density(rv: TensorVariable) -> bool:
+    op = rv.owner.op
+    if isinstance(op, CustomSymbolicDistRV):  # PyMC derives its density, unless one was given.
+        is_known = op.inline_logprob
+    else:
+        is_ours = type(op).__module__.startswith(("pymc.", "pytensor.", "custom_steps."))
+        is_known = is_ours and not isinstance(op, CustomDistRV)
+    single = sum(not isinstance(x.type, RandomType) for x in rv.owner.outputs) == 1
+    components = (x for x in rv.owner.inputs if _is_component(x))
+    return is_known and single and all(map(_draws_its_density, components))
+
+
+def _is_component(graph: Variable) -> bool:
+    """Whether it is a distribution inside another, and no variable of the model."""
+    return bool(graph.owner and hasattr(graph.owner.op, "ndim_supp") and not graph.name)
+
+
 def _without_idle_check(rv: TensorVariable, logp: TensorVariable) -> TensorVariable:
     """A softmax gives probabilities, and checking that costs more than the density does."""
     if not isinstance(op := rv.owner.op, CategoricalRV | MultinomialRV):
         return logp
-    p, core = op.dist_params(rv.owner)[-1], logp.owner.inputs[0] if _is(logp, Alloc) else logp
-    if _is(core, CheckAndRaise) and _is(p, Softmax) and p.owner.op.axis == (p.ndim - 1,):
+    p, core = op.dist_params(rv.owner)[-1], logp.owner.inputs[0] if is_op(logp, Alloc) else logp
+    if is_op(core, CheckAndRaise) and is_op(p, Softmax) and p.owner.op.axis == (p.ndim - 1,):
         return clone_replace([logp], {core: core.owner.inputs[0]})[0]
     return logp
 
 
-def _is(graph: TensorVariable, op: type) -> bool:
-    return graph.owner is not None and isinstance(graph.owner.op, op)
-
-
-def is_discrete(rv: TensorVariable) -> bool:
-    return np.dtype(rv.dtype).kind != "f"
+def _without_dims(graph: Variable) -> TensorVariable:
+    """A graph with the labelled operations of `pymc.dims` replaced by plain ones."""
+    if all(type(x.type).__name__ != "XTensorType" for x in ancestors([graph])):
+        return graph
+    plain = graph if isinstance(graph, TensorVariable) else graph.values
+    return rewrite_graph(plain, include=("lower_xtensor",), clone=True)
 
 
 def _is_quick_to_draw(rv: TensorVariable) -> bool:
@@ -208,9 +304,18 @@ def _limits(transform: tr.Transform | None, rv: TensorVariable) -> list[TensorVa
             rising = rv if transform.ascending else rv[..., ::-1]
             return [rising[..., :-1] < rising[..., 1:], *([rv >= 0] if transform.positive else [])]
         case tr.ChainedTransform(transform_list=[first, tr.Ordered(positive=False) as last]):
-            if isinstance(first, tr.LogTransform | tr.LogOddsTransform):
+            if isinstance(first, tr.LogTransform | tr.LogOddsTransform) or _rises(first, rv):
                 return [*(_limits(first, rv) or []), *(_limits(last, rv) or [])]
     return None
+
+
+def _rises(transform: tr.Transform, rv: TensorVariable) -> bool:
+    """An interval's transform falls if it has no lower end."""
+    if not isinstance(transform, tr.IntervalTransform):
+        return False
+    lower = transform.get_a_and_b(rv.owner.inputs)[0]
+    is_fixed = not draws_random_numbers(lower)
+    return not is_fixed or bool(np.isfinite(interpreter.evaluate([lower], {})[0]).all())
 
 
 def model_variables(model: pm.Model) -> list[Variable]:

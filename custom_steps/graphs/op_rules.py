@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import singledispatch
+from functools import cache, singledispatch
 from typing import Any
 
 import numpy as np
@@ -23,19 +23,49 @@ from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.special import LogAddExp, LogSoftmax, LogSumExp, Softmax
 
 from custom_steps.graphs import tensors
-from custom_steps.graphs.interpreter import perform
-from custom_steps.graphs.scalar_ops import scalar_rule
+from custom_steps.graphs.interpreter import IfElse, perform
+from custom_steps.graphs.scalar_ops import as_dtype, jumps, scalar_rule
 from custom_steps.graphs.tensors import Tensor
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import Array, ArrayFunction
 
 _LONGEST_LINEAR_CUMSUM = 1000  # Written as sums, it takes quadratic time.
 
+# The operations whose results may not fit their type. The others only move elements about.
+_ARITHMETIC = (
+    *(Elemwise, ScalarOp, CAReduce, Dot, Blockwise, CumOp),
+    *(subtensor.IncSubtensor, subtensor.AdvancedIncSubtensor),
+)
+
 
 @singledispatch
 def lower_op(op: Op, node: Apply, inputs: list[Any]) -> Any:
-    """The node's output, given that some input is a `Tensor`. None if there is no rule."""
+    """The node's output, or a list of them, as if every type were a real one."""
     return None
+
+
+def lower_node(node: Apply, inputs: list[Any], *, literally: bool = False) -> list[Any] | None:
+    """The node's outputs, given that some input is a `Tensor`. None if there is no rule."""
+    moving = [x for x in inputs if isinstance(x, Tensor)]
+    is_discrete = all(x.literal for x in moving)
+    if is_discrete and (literally or jumps(node)):
+        inputs = [x.literal() if isinstance(x, Tensor) and x.literal else x for x in inputs]
+    if literally and isinstance(node.op, Elemwise) and (rule := scalar_rule(node, literally=True)):
+        result = tensors.elementwise(rule, *map(Tensor.of, inputs))
+    elif (result := lower_op(node.op, node, inputs)) is None:
+        return None
+    results = result if isinstance(result, list) else [result]
+    dtype = np.dtype(node.outputs[0].dtype)
+    # A cumulative sum of booleans holds counts, whatever its type says.
+    fits = dtype.kind == "f" or (dtype.kind == "b" and isinstance(node.op, CumOp))
+    if isinstance(node.op, _ARITHMETIC) and not fits and isinstance(result, Tensor):
+        results = [tensors.elementwise(lambda x: as_dtype(x, dtype), result)]
+    if is_discrete and not literally:
+        twins = cache(lambda: lower_node(node, inputs, literally=True))
+        for i, x in enumerate(results):
+            if isinstance(x, Tensor) and x.literal is None:
+                x.literal = lambda i=i: twins()[i]  # type: ignore[misc, index]
+    return results
 
 
 def _require_known(values: Sequence[Any]) -> None:
@@ -51,14 +81,23 @@ def _(op: Shape | Shape_i, node: Apply, inputs: list[Any]) -> Array:
 
 @lower_op.register
 def _(op: Elemwise | ScalarOp, node: Apply, inputs: list[Any]) -> Any:
-    scalar_op = op.scalar_op if isinstance(op, Elemwise) else op
-    operands = list(map(Tensor.of, inputs))
-    if type(scalar_op).__name__ == "Second":
-        shape = np.broadcast_shapes(*(operand.shape for operand in operands))
+    if type(getattr(op, "scalar_op", op)).__name__ == "Second":
+        shape = np.broadcast_shapes(*(Tensor.of(x).shape for x in inputs))
         filler = inputs[1]
         return filler.broadcast(shape) if isinstance(filler, Tensor) else np.full(shape, filler)
-    rule = scalar_rule(scalar_op, node)
-    return rule and tensors.elementwise(rule, *operands)
+    rule = scalar_rule(node)
+    return rule and tensors.elementwise(rule, *map(Tensor.of, inputs))
+
+
+@lower_op.register(IfElse)
+def _(op: Any, node: Apply, inputs: list[Any]) -> list[Any]:
+    condition, *branches = inputs
+    pairs = list(zip(branches[: op.n_outs], branches[op.n_outs :], strict=True))
+    if not isinstance(condition, Tensor):
+        return [first if condition else second for first, second in pairs]
+    if any(Tensor.of(first).shape != Tensor.of(second).shape for first, second in pairs):
+        raise NotImplementedError("a shape depends on the state")
+    return [tensors.elementwise(alg.where, condition, *map(Tensor.of, pair)) for pair in pairs]
 
 
 @lower_op.register
@@ -200,7 +239,9 @@ def _(op: CumOp, node: Apply, inputs: list[Any]) -> Tensor | None:
     neutral = 0.0 if op.mode == "add" else 1.0
     earlier = tensors.elementwise(
         lambda counted, value: (
-            alg.mul(counted, value) if op.mode == "add" else alg.where(counted, value, neutral)
+            alg.mul(counted, value)
+            if op.mode == "add" and value.finite
+            else alg.where(counted, value, neutral)
         ),
         Tensor.of(np.tri(length)),
         x.rearranged(rows[..., None, :]),

@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor
-import pytensor.tensor as pt
-from pymc.distributions.multivariate import WishartRV
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.logprob.utils import local_remove_check_parameter
 from pymc.pytensorf import rvs_in_graph
-from pytensor.gradient import NullTypeGradError
 from pytensor.graph.basic import Apply
 from pytensor.graph.rewriting.basic import dfs_rewriter
 from pytensor.graph.rewriting.utils import rewrite_graph
-from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.random.basic import MvNormalRV
 
 from custom_steps.graphs import interpreter
-from custom_steps.graphs.model_graphs import ModelGraphs, is_discrete
+from custom_steps.graphs.atoms import is_discrete
+from custom_steps.graphs.model_graphs import ModelGraphs
 from custom_steps.symbolic.expressions import Array
 
 _LIBRARIES = (
@@ -40,7 +34,7 @@ class Distribution:
             raise ValueError(
                 f"the distribution for {name} must come from .dist(), as pm.Normal.dist(0, 1) does"
             )
-        self._graphs, self._name = graphs, name
+        self._graphs, self.name = graphs, name
         (self.graph,) = graphs.natural([dist])
         if not rvs_in_graph(self.graph):
             raise ValueError(f"the distribution for {name} is not random: write it with .dist()")
@@ -51,7 +45,7 @@ class Distribution:
         self.value = self.graph.type(name=f"new {name}")
 
     def _fit_shape(self, state: dict[str, Array]) -> None:
-        shape, given = state[self._name].shape, self.draw(state, np.random.default_rng(0)).shape
+        shape, given = state[self.name].shape, self.draw(state, np.random.default_rng(0)).shape
         if given == shape:
             return
         core = getattr(self.graph.owner.op, "ndim_supp", None)
@@ -60,7 +54,7 @@ class Distribution:
         )
         if core is None or not fits or given[len(given) - core :] != shape[len(shape) - core :]:
             raise ValueError(
-                f"{self._name} has shape {shape}, but its distribution has shape {given}"
+                f"{self.name} has shape {shape}, but its distribution has shape {given}"
             )
         self.graph = change_dist_size(self.graph, shape[: len(shape) - core])
 
@@ -69,14 +63,14 @@ class Distribution:
         try:
             return np.asarray(interpreter.evaluate([self.graph], values, rng)[0], dtype=float)
         except (ValueError, IndexError) as error:
-            raise ValueError(f"the distribution for {self._name} gives no draw: {error}") from error
+            raise ValueError(f"the distribution for {self.name} gives no draw: {error}") from error
 
     def logp(self, *, checked: bool = True) -> TensorVariable:
         """The log density of `value`. Unless `checked`, it takes the parameters to be valid."""
         logp = pm.logp(self.graph, self.value, warn_rvs=False)
         if rvs_in_graph(logp):
             raise ValueError(
-                f"the distribution for {self._name} has random parameters that are not variables "
+                f"the distribution for {self.name} has random parameters that are not variables "
                 "of this model"
             )
         if checked:
@@ -94,35 +88,3 @@ def family(node: Apply) -> str | None:
 def core_ndims(node: Apply) -> tuple[list[int], int]:
     """The dimensions of each parameter, and of the result, in one draw."""
     return list(node.op.ndims_params), node.op.ndim_supp
-
-
-def wishart_conditional(graphs: ModelGraphs, name: str) -> TensorVariable | None:
-    """The conditional of a Wishart matrix, were it only the precision of multivariate normals.
-
-    Their densities hold matrix factorisations, so this rule reads the model's graph instead, and
-    leaves the proof to the check that every Gibbs step gets.
-    """
-    rv = graphs.rvs[name]
-    if not isinstance(rv.owner.op, WishartRV) or rv.ndim != 2:
-        return None
-    *_, freedom, scale_factor = rv.owner.inputs
-    inverse_scale = pt.linalg.inv(scale_factor @ scale_factor.T)
-    for child in graphs.model.basic_RVs:
-        if isinstance(child.owner.op, MvNormalRV):
-            mean, covariance = child.owner.op.dist_params(child.owner)
-            if rv in ancestors([covariance], blockers=graphs.model.basic_RVs):
-                residuals = (child - mean).reshape((-1, child.shape[-1]))
-                freedom, inverse_scale = (
-                    freedom + residuals.shape[0],
-                    inverse_scale + residuals.T @ residuals,
-                )
-    return pm.Wishart.dist(freedom, pt.linalg.inv(inverse_scale))
-
-
-def are_differentiable(model: pm.Model, names: Iterable[str]) -> bool:
-    values = [model.rvs_to_values[model[name]] for name in names]
-    try:
-        pytensor.grad(model.logp(), values, disconnected_inputs="ignore")
-    except (NotImplementedError, NullTypeGradError):
-        return False
-    return True

@@ -21,6 +21,7 @@ from custom_steps.symbolic.expressions import (
     Flat,
     Read,
     Source,
+    Variable,
 )
 from custom_steps.symbolic.rewriting import gather, total, total_by
 
@@ -28,7 +29,13 @@ type Shape = tuple[int, ...]
 
 
 class Tensor:
-    """`at(position)` is the expression for the elements at some flat positions."""
+    """`at(position)` is the expression for the elements at some flat positions.
+
+    A tensor that only discrete variables enter has a `literal` twin, in which no arithmetic has
+    been rearranged.
+    """
+
+    literal: Callable[[], Tensor] | None = None
 
     def __init__(self, shape: Sequence[int], at: Callable[[Const], Expr]) -> None:
         self.shape: Shape = tuple(int(length) for length in shape)
@@ -43,7 +50,10 @@ class Tensor:
 
     @staticmethod
     def reading(source: Source, shape: Shape) -> Tensor:
-        return Tensor(shape, lambda position: Read(source, position))
+        tensor = Tensor(shape, lambda position: Read(source, position))
+        if isinstance(source, Variable) and source.discrete:
+            tensor.literal = lambda: tensor
+        return tensor
 
     @cached_property
     def flat(self) -> Flat:
@@ -89,6 +99,8 @@ def reduced(fold: str, tensor: Tensor, axes: Sequence[int]) -> Tensor:
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """The product of two stacks of matrices."""
+    if not a.shape[-1]:
+        return Tensor.of(np.zeros(a.shape) @ np.zeros(b.shape))
     starts = np.broadcast_arrays(a.positions()[..., :, :1], b.positions()[..., :1, :])
     inner = Axis(a.shape[-1])
 

@@ -69,12 +69,32 @@ def heat_bath(rng: Rng, status: Integers, x: Reals, elements: Integers, density:
 
 
 @kernel
-def propose_exchange(rng: Rng, proposal: Reals, position: Reals) -> None:
-    """Change two elements by a few units each, which keeps their sum or their difference."""
+def propose_exchange(
+    rng: Rng, proposal: Reals, position: Reals, sizes: Reals, groups: Integers, i: int
+) -> None:
+    """Change element `i` and another of its group, so as to keep their sum or their difference.
+
+    Large counts vary most, so the partner and the amount follow the elements' typical `sizes`.
+    `groups` gives each element's group.
+    """
+    total = 0.0
     for k in range(position.size):
         proposal[k] = position[k]
-    i, j = random.below(rng, position.size), random.below(rng, position.size)
-    amount = math.floor(math.exp(random.exponential(rng)))
+        total += sizes[k] * (groups[k] == groups[i] and k != i)
+    threshold, j = total * random.uniform(rng), i
+    for k in range(position.size):
+        if threshold > 0 and groups[k] == groups[i] and k != i:
+            threshold, j = threshold - sizes[k], k
+    reach = max(1.0, math.sqrt(min(sizes[i], sizes[j])) * random.uniform(rng))
+    amount = math.floor(reach * math.exp(0.7 * random.exponential(rng)))
     amount *= 1 - 2 * random.below(rng, 2)
     proposal[i] += amount
-    proposal[j] += amount if random.uniform(rng) < 0.3 else -amount
+    if j != i:
+        proposal[j] += amount if random.uniform(rng) < 0.2 else -amount
+
+
+@kernel
+def track_sizes(sizes: Reals, position: Reals, lower: Reals) -> None:
+    """Average each count's distance from its lower bound, or from zero if that is nearer."""
+    for k in range(sizes.size):
+        sizes[k] += 0.02 * (1 + min(position[k] - lower[k], abs(position[k])) - sizes[k])

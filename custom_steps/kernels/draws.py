@@ -1,6 +1,7 @@
 """A draw for each of PyTensor's common random variables, by its name and in its parameters.
 
-Vector-valued ones fill `out` for a whole stack of parameters.
+Vector-valued ones fill `out` for a whole stack of parameters. The families in `PACKINGS` give
+packed values, which stay exact where natural ones would round to a bound.
 """
 
 import math
@@ -8,13 +9,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numba import int64
 
-from custom_steps.kernels import linalg, random
+from custom_steps.kernels import linalg, packing, random, special
 from custom_steps.kernels.frames import Reals
 from custom_steps.kernels.jit import allocating, inlined, kernel
+from custom_steps.kernels.packing import LARGEST, POSITIVE, SMALLEST, UNIT
 from custom_steps.kernels.random import Rng
-
-_LARGEST = 1e300
 
 
 @inlined
@@ -29,7 +30,7 @@ def halfnormal(rng: Rng, start: float, sd: float) -> float:
 
 @inlined
 def lognormal(rng: Rng, mean: float, sd: float) -> float:
-    return _capped(math.exp(normal(rng, mean, sd)))
+    return packing.from_log(normal(rng, mean, sd))
 
 
 @inlined
@@ -44,30 +45,34 @@ def truncated_normal(rng: Rng, mean: float, sd: float, lower: float, upper: floa
 
 @inlined
 def gamma(rng: Rng, shape: float, scale: float) -> float:
-    return scale * random.gamma(rng, shape)
+    if shape >= 1 and 1e-200 < scale < 1e200:
+        return packing.natural(scale * random.gamma(rng, shape), POSITIVE)
+    return packing.from_log(math.log(scale) + random.log_gamma(rng, shape))
 
 
 @inlined
 def invgamma(rng: Rng, shape: float, scale: float) -> float:
-    return _capped(scale / random.gamma(rng, shape))
+    return gamma_power(rng, shape, scale, -1.0)
 
 
 @inlined
 def gamma_power(rng: Rng, shape: float, rate: float, exponent: float) -> float:
-    x = random.gamma(rng, shape) / rate if rate > 0 else math.nan
-    return _capped(1 / math.sqrt(x) if exponent == -0.5 else x**exponent)
+    if shape >= 1 and 1e-200 < rate < 1e200 and exponent in (-1.0, -0.5):
+        x = rate / random.gamma(rng, shape)
+        return packing.natural(x if exponent == -1 else math.sqrt(x), POSITIVE)
+    return packing.from_log(exponent * (random.log_gamma(rng, shape) - math.log(rate)))
 
 
 @kernel
 def power_law(rng: Rng, exponent: float, lower: float, upper: float) -> float:
     """Between two positive bounds, with a density proportional to x^(exponent - 1)."""
-    span, u = math.log(upper) - math.log(lower), random.uniform(rng)
-    if upper >= _LARGEST and exponent >= 0:
-        return math.nan
+    low = math.log(lower) if lower > SMALLEST else -math.inf
+    high = math.log(upper) if upper < LARGEST else math.inf
+    u = random.uniform(rng)
     if exponent == 0:
-        return lower * math.exp(u * span)
-    fall = math.log1p(u * math.expm1(-abs(exponent) * span)) / exponent
-    return (upper if exponent > 0 else lower) * math.exp(fall)
+        return packing.from_log(low + u * (high - low))
+    fall = math.log1p(u * math.expm1(-abs(exponent) * (high - low))) / exponent
+    return packing.from_log((high if exponent > 0 else low) + fall)
 
 
 @inlined
@@ -75,9 +80,12 @@ def exponential(rng: Rng, scale: float) -> float:
     return scale * random.exponential(rng)
 
 
-@inlined
+@kernel
 def beta(rng: Rng, a: float, b: float) -> float:
-    return random.beta(rng, a, b)
+    if not (a >= 1 and b >= 1):
+        return packing.from_logit(random.log_gamma(rng, a) - random.log_gamma(rng, b))
+    x, y = random.gamma(rng, a), random.gamma(rng, b)
+    return (x + y) / y if y < packing.SMALL_GAP * x else max(x / (x + y), SMALLEST)
 
 
 @inlined
@@ -92,12 +100,13 @@ def discrete_uniform(rng: Rng, lower: float, upper: float) -> float:
 
 @inlined
 def pareto(rng: Rng, shape: float, minimum: float) -> float:
-    return _capped(minimum * math.exp(random.exponential(rng) / shape)) if shape > 0 else math.nan
+    return power_law(rng, -shape, minimum, LARGEST)
 
 
 @inlined
 def t(rng: Rng, freedom: float, centre: float, scale: float) -> float:
-    return normal(rng, centre, scale * math.sqrt(invgamma(rng, freedom / 2, freedom / 2)))
+    log_variance = math.log(freedom / 2) - random.log_gamma(rng, freedom / 2)
+    return normal(rng, centre, scale * math.exp(log_variance / 2))
 
 
 @inlined
@@ -133,10 +142,8 @@ def binomial(generator: np.random.Generator, n: float, p: float) -> float:
 
 @allocating
 def poisson(generator: np.random.Generator, mean: float) -> float:
-    if mean > 2.0**50:  # Beyond the largest whole float, a count is stored as that.
-        return min(
-            np.rint(mean + math.sqrt(min(mean, 2.0**53)) * generator.standard_normal()), 2.0**53
-        )
+    if mean > 2.0**40:  # NumPy's test of a draw rounds there, and the skewness is under 1e-6.
+        return np.rint(mean + math.sqrt(mean) * generator.standard_normal())
     return float(generator.poisson(mean)) if mean >= 0 else math.nan
 
 
@@ -144,11 +151,6 @@ def poisson(generator: np.random.Generator, mean: float) -> float:
 def negative_binomial(generator: np.random.Generator, n: float, p: float) -> float:
     valid = 0 < p <= 1 and 0 < n < math.inf
     return poisson(generator, generator.standard_gamma(n) * (1 - p) / p) if valid else math.nan
-
-
-@inlined
-def _capped(x: float) -> float:
-    return _LARGEST if x > _LARGEST else x
 
 
 @kernel
@@ -162,18 +164,34 @@ def categorical(rng: Rng, out: Reals, length: int, p: Reals) -> None:
 def dirichlet(rng: Rng, out: Reals, length: int, concentration: Reals) -> None:
     for start in range(0, out.size, length):
         row, a = out[start : start + length], concentration[start : start + length]
-        smallest, largest, total = math.inf, -math.inf, 0.0
+        smallest, total = math.inf, 0.0
         for k in range(length):
             smallest = min(smallest, a[k])
         if smallest < 1:  # Every Gamma draw could underflow.
-            for k in range(length):
-                row[k] = random.log_gamma(rng, a[k])
-                largest = max(largest, row[k])
+            _dirichlet_in_logs(rng, row, a)
+            continue
         for k in range(length):
-            row[k] = math.exp(row[k] - largest) if smallest < 1 else random.gamma(rng, a[k])
+            row[k] = random.gamma(rng, a[k])
             total += row[k]
         for k in range(length):
-            row[k] /= total
+            row[k] = packing.from_natural(row[k] / total, int64(UNIT))
+
+
+@kernel
+def _dirichlet_in_logs(rng: Rng, row: Reals, a: Reals) -> None:
+    top, second, rest = 0, -math.inf, 0.0
+    for k in range(row.size):
+        row[k] = random.log_gamma(rng, a[k])
+        top = k if row[k] > row[top] else top
+    for k in range(row.size):
+        second = second if k == top else max(second, row[k])
+    for k in range(row.size):
+        rest += 0.0 if k == top else math.exp(row[k] - second)
+    log_odds = row[top] - second - math.log(rest)  # Of the largest share against all the others.
+    log_total = row[top] + special.softplus(-log_odds)
+    for k in range(row.size):
+        row[k] = packing.from_log(row[k] - log_total)
+    row[top] = packing.from_logit(log_odds) if row.size > 1 else packing.BELOW_ONE
 
 
 @kernel
@@ -220,4 +238,8 @@ FAMILIES: dict[str, Callable[..., Any]] = {
         *(bernoulli, binomial, geometric, poisson, negative_binomial),
         *(discrete_uniform, categorical, multinomial),
     )
+}
+PACKINGS: dict[Callable[..., Any], int] = {
+    **dict.fromkeys((lognormal, gamma, invgamma, gamma_power, power_law, pareto), POSITIVE),
+    **dict.fromkeys((beta, dirichlet), UNIT),
 }

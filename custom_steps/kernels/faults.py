@@ -2,6 +2,7 @@
 
 import math
 
+from custom_steps.kernels import packing
 from custom_steps.kernels.frames import Integers, Reals
 from custom_steps.kernels.jit import inlined, kernel
 
@@ -13,6 +14,10 @@ IMPROPER = 5
 USER_EXCEPTION = 6
 PYTHON_EXCEPTION = 7
 WRONG_SHAPE = 8
+BEYOND_LIMIT = 9
+ROUNDED = 10
+
+LIMITS = packing.LARGEST, packing.LARGEST_INTEGER, -packing.LOWEST_STORED, packing.HIGHEST_STORED
 
 
 @inlined
@@ -42,16 +47,27 @@ def settled(status: Integers, value: float, lower: float, upper: float) -> float
     if lower <= value <= upper:
         return value
     nearest = upper if value > upper else lower
-    if not abs(value - nearest) <= 1e-12 * (1 + abs(nearest)):
+    if abs(nearest) in LIMITS and not (math.isnan(value) or abs(value) == packing.TOO_HIGH):
+        report(status, BEYOND_LIMIT)
+    elif not abs(value - nearest) <= 1e-12 * (1 + abs(nearest)):
         report(status, OUTSIDE_SUPPORT if abs(value) <= 1e308 else NOT_A_NUMBER)
     return nearest
 
 
 @kernel
 def commit(
-    status: Integers, x: Reals, new: Reals, lower: Reals, upper: Reals, discrete: int
+    status: Integers, x: Reals, new: Reals, lower: Reals, upper: Reals, discrete: int, kind: int
 ) -> None:
     for i in range(x.size):
-        x[i] = settled(status, new[i], lower[i], upper[i])
+        x[i] = settled(status, packing.from_natural(new[i], kind), lower[i], upper[i])
         if discrete and x[i] % 1 != 0:
             report(status, OUTSIDE_SUPPORT)
+
+
+@kernel
+def require_natural(status: Integers, x: Reals, kind: int) -> None:
+    """For values that have passed, or are about to pass, through their natural form."""
+    top = packing.BELOW_ONE if kind == packing.UNIT else packing.LARGEST
+    for i in range(x.size):
+        if not packing.SMALLEST < packing.natural(x[i], kind) < top:
+            report(status, ROUNDED)

@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import itertools
 import os
 import pickle
+import re
 import sys
 import tempfile
 from collections.abc import Callable
@@ -22,11 +24,18 @@ import platformdirs
 from numba.core import compiler, registry, serialize
 from numba.core.caching import NullCache
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
+
+from custom_steps.interrupts import uninterrupted
 
 ROUTINE_SIGNATURE = numba.float64(numba.types.CPointer(numba.int64), numba.int64, numba.float64)
 
 # Sums may be reordered, to use vector instructions. NaN and infinity keep their meaning.
 REORDER = {"reassoc", "contract", "nsz", "arcp"}
+
+MOST_CACHED_BYTES = 2**28  # Some thousands of models.
+_SAVES_BETWEEN_PRUNINGS = 100
+_saves = itertools.count()
 
 _OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "_nrt": False}
 
@@ -64,7 +73,14 @@ def _load(key: str) -> Any:
     except OSError:
         return None
     checksum, payload = content[:32], content[32:]
-    return pickle.loads(payload) if checksum == _checksum(path, payload) else None
+    if checksum != _checksum(path, payload):
+        return None
+    with contextlib.suppress(OSError):
+        path.touch()  # The entries that have gone unused for longest are the first to be pruned.
+    if b"NRT_" in payload:
+        # The code calls Numba's memory manager, which only a compilation would have set up.
+        rtsys.initialize(registry.cpu_target.target_context)
+    return pickle.loads(payload)
 
 
 def _save(key: str, value: Any) -> None:
@@ -75,6 +91,18 @@ def _save(key: str, value: Any) -> None:
             file.write(_checksum(path, payload) + payload)
             file.close()
             os.replace(file.name, path)
+        if next(_saves) % _SAVES_BETWEEN_PRUNINGS == 0:
+            _prune()
+
+
+def _prune() -> None:
+    """Keep the entries used most recently. Files that are no entries are not ours to delete."""
+    entries = (x for x in os.scandir(cache_folder()) if re.fullmatch("[0-9a-f]{64}", x.name))
+    total = 0
+    for entry in sorted(entries, key=lambda entry: -entry.stat().st_mtime):
+        total += entry.stat().st_size
+        if total > MOST_CACHED_BYTES:
+            os.unlink(entry)
 
 
 class _KernelCache(NullCache):
@@ -105,6 +133,11 @@ def inlined[F: Callable[..., Any]](function: F) -> F:
     return _compiled(function, fastmath={"contract"}, forceinline=True)
 
 
+def strict[F: Callable[..., Any]](function: F) -> F:
+    """Mark a short kernel whose arithmetic must not be merged with that around it."""
+    return _compiled(function, fastmath=False, forceinline=True)
+
+
 def allocating[F: Callable[..., Any]](function: F) -> F:
     """Mark a kernel that calls library code which needs Numba's memory manager."""
     return _compiled(function, fastmath=False, _nrt=True)
@@ -118,6 +151,7 @@ def vectorised[F: Callable[..., Any]](function: F) -> F:
 _libraries: dict[Any, tuple[int, Any]] = {}
 
 
+@uninterrupted()
 @global_compiler_lock
 def address_of(source: str, namespace: dict[str, Any], foreign: tuple[Any, ...] = ()) -> int:
     """Compile the function `routine` in `source`.

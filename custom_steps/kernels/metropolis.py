@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from custom_steps.kernels import draws, faults, random, special
+from custom_steps.kernels import draws, faults, packing, random, special
 from custom_steps.kernels.frames import Handle, Integers, Reals, call
 from custom_steps.kernels.jit import inlined, kernel
 from custom_steps.kernels.random import Rng
@@ -18,9 +18,14 @@ STORE_ONLY = 1
 
 
 @kernel
-def propose_walk(rng: Rng, proposal: Reals, x: Reals, scale: Reals, discrete: Integers) -> None:
+def propose_walk(
+    rng: Rng, proposal: Reals, x: Reals, scale: Reals, discrete: Integers, kind: int
+) -> None:
     for i in range(x.size):
-        proposal[i] = x[i] + scale[i] * random.normal(rng)
+        moved = packing.natural(x[i], kind) + scale[i] * random.normal(rng)
+        proposal[i] = (
+            moved if packing.is_ordinary(moved, kind) else packing.from_natural(moved, kind)
+        )
     round_where(proposal, discrete)
 
 
@@ -32,11 +37,13 @@ def round_where(proposal: Reals, discrete: Integers) -> None:
 
 
 @kernel
-def propose_multiple(rng: Rng, proposal: Reals, log_ratio: Reals, x: Reals, log_a: Reals) -> None:
+def propose_multiple(
+    rng: Rng, proposal: Reals, log_ratio: Reals, x: Reals, log_a: Reals, kind: int
+) -> None:
     for i in range(x.size):
-        a = math.exp(min(log_a[i], 30.0))
+        a = math.exp(log_a[i])
         u = draws.uniform(rng, 1 / a, a)
-        proposal[i], log_ratio[i] = x[i] * u, -math.log(u)
+        proposal[i], log_ratio[i] = packing.scaled(x[i], u, kind), -math.log(u)
 
 
 @inlined
@@ -131,13 +138,21 @@ def accept_block(
 
 
 @kernel
-def adapt_scales(scale: Reals, accepted: Reals, target: float, count: Integers) -> None:
+def adapt_scales(
+    scale: Reals, most: Reals, accepted: Reals, target: float, count: Integers
+) -> None:
     """A Robbins-Monro step on each log scale, large enough at first to cross many decades."""
     count[0] += 1
     gain = min(1.0, 3 / count[0] ** 0.6)
     up, down = math.exp(gain * (1 - target)), math.exp(-gain * target)
     for i in range(scale.size):
-        scale[i] = min(max(scale[i] * (up if accepted[i] else down), 1e-150), 1e150)
+        scale[i] = min(max(scale[i] * (up if accepted[i] else down), 1e-150), most[i])
+
+
+@kernel
+def track_rate(rate: Reals, outcome: float) -> None:
+    """An average over the last hundred outcomes or so."""
+    rate[0] += 0.01 * (outcome - rate[0])
 
 
 @inlined

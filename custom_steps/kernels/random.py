@@ -9,7 +9,6 @@ import numpy as np
 from numba import int64, uint64
 from numpy.typing import NDArray
 
-from custom_steps.kernels import special
 from custom_steps.kernels.frames import Reals
 from custom_steps.kernels.jit import inlined, kernel
 
@@ -173,14 +172,6 @@ def log_gamma(rng: Rng, shape: float) -> float:
 @inlined
 def gamma(rng: Rng, shape: float) -> float:
     return _gamma_from_one(rng, shape) if 1 <= shape < math.inf else math.exp(log_gamma(rng, shape))
-
-
-@kernel
-def beta(rng: Rng, a: float, b: float) -> float:
-    if a < 1 or b < 1:
-        return special.sigmoid(log_gamma(rng, a) - log_gamma(rng, b))
-    x = gamma(rng, a)
-    return x / (x + gamma(rng, b))
 
 
 @inlined

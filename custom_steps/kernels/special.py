@@ -2,31 +2,34 @@
 
 import math
 
+from custom_steps.kernels.frames import select
 from custom_steps.kernels.jit import inlined, kernel
 
 _SQRT_HALF = math.sqrt(0.5)
 _LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 _SQRT_PI = math.sqrt(math.pi)
+LARGEST_TERMS = 1e13  # In a log density. The last digit of such a term is worth 0.002.
 
 
 @inlined
 def gammaln(x: float) -> float:
-    return _stirling(x) if 0 < x < 1e300 else math.lgamma(x)
+    return _stirling(x) if 0 < x < 1e300 else x if math.isinf(x) else math.lgamma(x)
 
 
 @inlined
-def unless_cancelled(log_density: float, magnitude: float) -> float:
-    """NaN, which refuses a trial value, if huge terms have cancelled and left rounding error.
+def less_rounding(log_density: float, magnitude: float) -> float:
+    """A sum of terms of some total size, less a bound on its rounding error where that is large.
 
-    A chain that reached such values would be drawn to those with the most favourable errors.
+    Otherwise a chain would be drawn to the values with the most favourable errors. A run that
+    stays where this has any effect is refused by its audit.
     """
-    return math.nan if magnitude > 1e13 and magnitude > 1e9 * abs(log_density) else log_density
+    return log_density - 1e-14 * select(magnitude > LARGEST_TERMS, magnitude - LARGEST_TERMS, 0.0)
 
 
 @inlined
 def gammaln_in_a_density(x: float) -> float:
-    """NaN for the same reason, since these cancel inside mixtures and other single terms."""
-    return gammaln(x) if x < 1e11 else math.nan
+    """NaN far beyond that size, since these also cancel inside mixtures and other single terms."""
+    return gammaln(x) if x < 10 * LARGEST_TERMS else math.nan
 
 
 @kernel

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection
 
 import numpy as np
+from pymc.distributions.truncated import TruncatedRV
+from pymc.exceptions import TruncationError
 
 from custom_steps.graphs import interpreter
+from custom_steps.graphs.dependence import is_op
 from custom_steps.structure.model import Structure
 
 
@@ -16,7 +19,7 @@ def barren_variables(structure: Structure, names: Collection[str]) -> dict[str, 
     barren: list[str] = []
     for name in reversed(structure.variables):
         is_free = name in names and name not in structure.narrowed
-        if is_free and _is_leaf(structure, name, barren) and _can_be_drawn(structure, name):
+        if is_free and _is_leaf(structure, name, barren) and can_be_drawn(structure, name):
             barren.insert(0, name)
     ancestors: dict[str, set[str]] = {}
     for name in barren:
@@ -41,13 +44,14 @@ def _is_leaf(structure: Structure, name: str, barren: Collection[str]) -> bool:
     )
 
 
-def _can_be_drawn(structure: Structure, name: str) -> bool:
+def can_be_drawn(structure: Structure, name: str) -> bool:
     if not (graphs := structure.graphs).is_generative(name):
         return False
     state = structure.probes()[0]
     values = {x: np.asarray(state[other], x.dtype) for other, x in graphs.values.items()}
     try:
-        interpreter.evaluate([graphs.prior(name)], values)
-    except (NotImplementedError, ValueError):
+        (draw,) = interpreter.evaluate([graphs.prior(name)], values)
+    except (NotImplementedError, ValueError, TruncationError):
         return False
-    return True
+    # PyMC inverts a truncated distribution's CDF, which may round to one in a far tail.
+    return not is_op(graphs.rvs[name], TruncatedRV) or bool(np.isfinite(draw).all())

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import contextlib
 
-import numpy as np
-
 from custom_steps.planning.costs import reads_per_sweep
 from custom_steps.planning.draft import Draft, Stage, linked_groups
 from custom_steps.steps.collapsed import Collapsed, integrated_out
-from custom_steps.steps.conjugate import checked_conditional
+from custom_steps.steps.conjugate import conditional_of
 from custom_steps.steps.enumeration import Choices, Enumerate
 from custom_steps.steps.flips import Lattice, SiteFlip, SwendsenWang
-from custom_steps.steps.network import Exchange, ForwardBackward, JointDiscrete, network_of
+from custom_steps.steps.network import (
+    Exchange,
+    ForwardBackward,
+    JointDiscrete,
+    is_equation,
+    network_of,
+)
 from custom_steps.steps.slice import Slice
 from custom_steps.structure.factors import Declined, Factor, involving
-from custom_steps.structure.incidence import reads_per_row
 from custom_steps.symbolic.expressions import Variable
 
 # A joint draw may cost this many single-site sweeps, unless single-site moves could be trapped.
@@ -63,7 +66,7 @@ def plan_wide_integers(draft: Draft) -> None:
                 factors = integrated_out(draft.structure, partner)
                 before = reads_per_sweep(variable, draft.structure.factors)
                 if reads_per_sweep(variable, factors) <= 4 * before:
-                    family = checked_conditional(draft.structure, partner)
+                    family = conditional_of(draft.structure, partner)
                     conditional = f"slice without {partner.name}, then {family}"
                     draft.add(Stage.PARAMETERS, Collapsed, [variable, partner], conditional)
                     break
@@ -114,14 +117,7 @@ def plan_exchanges(draft: Draft) -> None:
     """Add moves for integers that an equation ties together, unless they are drawn jointly."""
     joint = {name for step in draft.steps if isinstance(step, JointDiscrete) for name in step.names}
     integers = [v for v in draft.variables if v.discrete and v.name not in joint]
-    equations = [factor for factor in draft.structure.factors if _is_equation(factor, integers)]
+    equations = [factor for factor in draft.structure.factors if is_equation(factor, integers)]
     for group in linked_groups([v for v in integers if involving(equations, [v])], equations):
         note = f"single moves would break {involving(equations, group)[0]}"
         draft.add(Stage.RIDGES, Exchange, group, note=note)
-
-
-def _is_equation(factor: Factor, integers: list[Variable]) -> bool:
-    """Whether a constraint tests an equality of several of the integers' elements."""
-    if not (factor.is_constraint and any(node.op == "eq" for node in factor.value.walk())):
-        return False
-    return bool(np.max(reads_per_row(factor, integers)) > 1)

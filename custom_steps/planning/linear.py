@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from custom_steps.graphs.random_variables import are_differentiable
 from custom_steps.planning.costs import reads_per_sweep
 from custom_steps.planning.draft import Draft, Stage, linked_groups
+from custom_steps.planning.gradients import has_usable_gradient
 from custom_steps.steps.collapsed import CollapsedGaussian
 from custom_steps.steps.foreign import NUTS
 from custom_steps.steps.gaussian import Gaussian, system_of
@@ -111,9 +111,7 @@ def _is_dearer_than_nuts(draft: Draft, block: Sequence[Variable]) -> bool:
     passes = sum(reads_per_sweep(variable, structure.factors) for variable in block)
     is_dear = system.operations > max(_MOST_OPERATIONS, _PASSES_OF_NUTS * passes)
     is_real = not any(variable.discrete for variable in structure.variables.values())
-    return (
-        is_dear and is_real and are_differentiable(structure.graphs.model, [v.name for v in block])
-    )
+    return is_dear and is_real and has_usable_gradient(structure, [v.name for v in block])
 
 
 def _scaling(draft: Draft, block: Sequence[Variable]) -> list[Variable]:

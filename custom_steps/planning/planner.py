@@ -6,14 +6,16 @@ import importlib.util
 from collections.abc import Collection, Sequence
 from functools import partial
 
-from custom_steps.graphs.random_variables import are_differentiable, wishart_conditional
-from custom_steps.planning import discrete, linear, smooth
+from custom_steps.graphs.wishart import wishart_conditional
+from custom_steps.kernels.packing import LARGEST
+from custom_steps.planning import discrete, linear, reaching, smooth
 from custom_steps.planning.barren import barren_variables
 from custom_steps.planning.collapsing import plan_collapsed_moves
 from custom_steps.planning.costs import slow_function
 from custom_steps.planning.draft import Draft, Stage
+from custom_steps.planning.gradients import has_usable_gradient
 from custom_steps.steps.base import Step
-from custom_steps.steps.conjugate import Conjugate, Forward, checked_conditional
+from custom_steps.steps.conjugate import Conjugate, Forward, conditional_of
 from custom_steps.steps.foreign import NUTS
 from custom_steps.steps.gibbs import Gibbs
 from custom_steps.steps.interweaving import Rescale, Shift
@@ -21,7 +23,6 @@ from custom_steps.structure.factors import Declined
 from custom_steps.structure.model import Structure
 from custom_steps.structure.symmetries import Move, rescaling, shifting
 from custom_steps.symbolic.expressions import Variable
-from custom_steps.symbolic.operations import LARGEST
 
 
 def choose_steps(structure: Structure, covered: Collection[str]) -> list[Step]:
@@ -30,6 +31,7 @@ def choose_steps(structure: Structure, covered: Collection[str]) -> list[Step]:
     barren = barren_variables(structure, names)
     draft = Draft(structure, names, barren)
     for rule in (
+        reaching.plan_atoms,
         discrete.plan_lattices,
         discrete.plan_wide_integers,
         linear.plan_linear_models,
@@ -41,18 +43,23 @@ def choose_steps(structure: Structure, covered: Collection[str]) -> list[Step]:
         _plan_ridges,
         plan_collapsed_moves,
         smooth.plan_joint_moves,
+        reaching.plan_angles,
+        reaching.plan_prior_proposals,
     ):
         rule(draft)
     if barren:
         draft.add(Stage.PREDICTIONS, Forward, [structure.variables[name] for name in barren])
     nuts = next((step for step in draft.steps if isinstance(step, NUTS)), None)
-    if nuts is None or covered or any(v.discrete for v in structure.variables.values()):
+    if nuts is None or covered or structure.graphs.with_parts or structure.graphs.hidden_atoms:
+        return draft.steps
+    if any(v.discrete for v in structure.variables.values()):
         return draft.steps
     # Gibbs updates around a large NUTS block would only slow its mixing.
     whole = NUTS(list(structure.graphs.rvs.values()), structure.graphs.model)
     sampler = "nutpie" if importlib.util.find_spec("nutpie") else "PyMC"
+    whole.is_automatic = True
     whole.conditional, whole.note = f"the whole model, by {sampler}", nuts.note
-    return [whole] if are_differentiable(whole.model, whole.names) else draft.steps
+    return [whole] if has_usable_gradient(structure, whole.names) else draft.steps
 
 
 def _plan_conjugate(draft: Draft) -> None:
@@ -62,7 +69,7 @@ def _plan_conjugate(draft: Draft) -> None:
             if (dist := wishart_conditional(structure.graphs, variable.name)) is not None:
                 _plan_wishart(draft, variable, partial(Gibbs, dist=dist))
                 continue
-            conditional = checked_conditional(structure, variable)
+            conditional = conditional_of(structure, variable)
         except Declined as reason:
             draft.reasons.setdefault(variable, str(reason))
             continue
@@ -74,9 +81,7 @@ def _plan_wishart(draft: Draft, variable: Variable, gibbs: partial[Gibbs]) -> No
     try:
         draft.add(Stage.PARAMETERS, gibbs, [variable], "Wishart")
     except ValueError as error:
-        raise Declined(
-            "not conjugate: it is more than the precision of MvNormal children"
-        ) from error
+        raise Declined(f"not conjugate: {error}") from error
 
 
 def _plan_ridges(draft: Draft) -> None:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from custom_steps.compiler.code import Code
-from custom_steps.graphs.random_variables import are_differentiable
 from custom_steps.planning.costs import reads_per_sweep, slow_function
 from custom_steps.planning.draft import Draft, Stage, linked_groups
+from custom_steps.planning.gradients import has_usable_gradient
 from custom_steps.steps.base import Step
 from custom_steps.steps.collapsed import Collapsing
 from custom_steps.steps.conjugate import Conjugate
@@ -50,7 +50,7 @@ def plan_the_rest(draft: Draft) -> None:
             draft.add(Stage.LOCATIONS, Newton, block, note=coefficients.note)
         elif not slow and size >= _FEWEST_COEFFICIENTS and _is_regression(structure, group):
             draft.add(Stage.PARAMETERS, Newton, group, note=note)
-        elif smooth and are_differentiable(structure.graphs.model, [v.name for v in group]):
+        elif smooth and has_usable_gradient(structure, [v.name for v in group]):
             draft.add(Stage.PARAMETERS, NUTS, group, note=slow or note)
         elif size == 1 or size > 4 * _MOST_SLICED_TOGETHER:
             draft.add(Stage.PARAMETERS, Slice, group, note=note)

@@ -14,7 +14,7 @@ import xarray as xr
 from arviz_stats.base import array_stats
 from scipy.stats import norm
 
-from ..diagnostics import Diagnosis, Element, diagnose, mixing, planned_variables
+from ..diagnostics import Diagnosis, Element, diagnose, divergences, mixing, planned_variables
 from .exact import exact_mean
 from .text import plain
 
@@ -90,8 +90,9 @@ class Run:
 
     @cached_property
     def posterior(self) -> xr.Dataset:
-        """The draws."""
-        return self.trace["posterior"].to_dataset().transpose(*SAMPLE, ...)
+        """The draws, with booleans as the integers that ArviZ needs."""
+        draws = self.trace["posterior"].to_dataset().transpose(*SAMPLE, ...)
+        return draws.assign({k: x.astype(np.int64) for k, x in draws.items() if x.dtype == bool})
 
     @cached_property
     def exact(self) -> Mapping[str, Any]:
@@ -184,7 +185,7 @@ class Run:
         free = planned_variables(self.trace)
         if self.model is not None:
             free = {variable.name for variable in self.model.free_RVs}
-        return diagnose(self.posterior, free, self.listed)
+        return diagnose(self.posterior, free, self.listed, divergent=self.divergences)
 
     @property
     def converged(self) -> bool:
@@ -237,8 +238,7 @@ class Run:
     @property
     def divergences(self) -> int:
         """The number of draws in which NUTS diverged."""
-        stats = self.trace.children.get("sample_stats")
-        return int(stats["diverging"].sum()) if stats is not None and "diverging" in stats else 0
+        return divergences(self.trace)
 
     @property
     def seconds(self) -> float:

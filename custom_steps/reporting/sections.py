@@ -137,9 +137,6 @@ def verdict(run: Run) -> tuple[str, str]:
     if run.posterior.sizes["chain"] == 1:
         reasons = [*reasons, "With one chain, R-hat can only compare its two halves."]
     headline = VERDICTS[diagnosis.verdict]
-    if run.divergences:
-        headline = "The answers may be biased." if diagnosis.converged else headline
-        reasons = [f"NUTS diverged in {run.divergences:,} of the draws.", *reasons]
     return f"{run.caveat} {headline}".strip(), " ".join(reasons)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
+import warnings
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,11 +13,13 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 import zarr
 from xarray.core import indexing
 from zarr.codecs import BloscCodec, Crc32cCodec
 
+from custom_steps.diagnostics import ConvergenceWarning
 from custom_steps.runner.chains import Leg, Snapshot
 from custom_steps.runner.sampler import Schedule
 from custom_steps.runner.traces import DRAWN, Key, Labels, run_attrs, to_datatree
@@ -57,9 +60,9 @@ class Archive:
             "arrays": [{"group": group, "name": name} for group, name in arrays],
             "dims": labels.dims,
             "coords": {dim: _plain(values) for dim, values in labels.coords.items()},
+            "coord_types": {dim: _type_of(values) for dim, values in labels.coords.items()},
         }
-        with _replacing(folder / MANIFEST) as file:
-            file.write(json.dumps(manifest, indent=1, default=str).encode())
+        _write_manifest(folder, manifest)
         # Arrays are numbered, because names such as N and n are one file on some systems.
         root = zarr.create_group(folder / "trace.zarr", overwrite=True)
         for number, (key, array) in enumerate(arrays.items()):
@@ -109,6 +112,15 @@ class Archive:
                 objects=end.objects.encode(),
             )
 
+    @contextmanager
+    def noting_faults(self) -> Iterator[None]:
+        """Keep an audit's error beside the draws, so that no one later takes them for good."""
+        try:
+            yield
+        except ValueError as error:
+            _write_manifest(self.folder, self.manifest | {"fault": str(error)})
+            raise
+
     def snapshot(self, chain: int) -> Snapshot | None:
         with self._state(chain) as saved:
             if not saved:
@@ -136,12 +148,16 @@ class Archive:
             key: indexing.LazilyIndexedArray(_OnDisk(array, self.folder))
             for key, array in self.arrays().items()
         }
-        labels = labels or Labels(self.manifest["coords"], self.manifest["dims"])
+        labels = labels or Labels(self._coords(), self.manifest["dims"])
         trace = to_datatree(arrays, labels, schedule.warmup_rows, rows)
         times = max(self.per_chain("sampling_time")), sum(self.per_chain("cpu_time"))
         for group in DRAWN:
             trace[group].attrs |= run_attrs(schedule, self.manifest["plan"], *times)
         return trace.load() if trace.nbytes <= LOADED_BYTES else trace
+
+    def _coords(self) -> dict[str, Any]:
+        types = self.manifest.get("coord_types", {})
+        return {dim: _typed(x, types.get(dim)) for dim, x in self.manifest["coords"].items()}
 
     def _state_file(self, chain: int) -> Path:
         return self.folder / f"chain-{chain}.npz"
@@ -171,7 +187,14 @@ def open_checkpoint(folder: str | os.PathLike[str]) -> xr.DataTree:
     archive = Archive(Path(folder).absolute())
     if not any(archive.per_chain("sweeps")):
         raise ValueError(f"nothing has been saved in {folder} yet")
+    if fault := archive.manifest.get("fault"):
+        warnings.warn(f"these draws failed their audit: {fault}", ConvergenceWarning, stacklevel=2)
     return archive.trace()
+
+
+def _write_manifest(folder: Path, manifest: Mapping[str, Any]) -> None:
+    with _replacing(folder / MANIFEST) as file:
+        file.write(json.dumps(manifest, indent=1, default=str).encode())
 
 
 class _OnDisk(xr.backends.BackendArray):
@@ -198,6 +221,20 @@ def _chunks(array: np.ndarray) -> tuple[int, ...]:
 def _plain(labels: Any) -> list[Any]:
     values = np.asarray(labels)
     return (values if values.dtype.kind in "biuf" else values.astype(str)).tolist()
+
+
+def _type_of(labels: Any) -> str | None:
+    """What `_typed` needs to turn dates and their like back from text."""
+    index = pd.Index(np.asarray(labels).ravel())
+    if index.inferred_type == "date":
+        return "date"
+    return str(index.dtype) if index.dtype.kind in "mM" or index.inferred_type == "period" else None
+
+
+def _typed(labels: list[Any], kind: str | None) -> Any:
+    if kind == "date":
+        return pd.to_datetime(labels).date
+    return labels if kind is None else pd.Index(labels, dtype=kind)
 
 
 @contextmanager

@@ -28,7 +28,7 @@ class Snapshot:
 
     sweeps: int
     cpu_time: float
-    arrays: list[Array]
+    arrays: list[Array]  # The variables come first.
     objects: str  # JSON: the generator's state, and those of PyMC's steps.
 
 
@@ -88,12 +88,14 @@ class Chain:
 
     def _link(self) -> None:
         sampler, memory = self.sampler, self.memory
-        for variable in sampler.structure.variables.values():
-            memory[variable]
+        variables = {x: memory[x] for x in sampler.structure.variables.values()}
         handles = np.array([memory.link(routine).handle for routine in sampler.routines], np.int64)
         memory.link(sampler.pacing)
         memory[sampler.pace]
-        self._state = list(memory.arrays.values())
+        self._values, self._state = (
+            list(variables.values()),
+            list((variables | memory.arrays).values()),
+        )
         for output, array in zip(sampler.outputs, self._rows, strict=True):
             memory.arrays[output.storage] = array
         wait = self.schedule.sweeps_until(self._first_row + 1) - self.sweeps
@@ -135,7 +137,11 @@ class Chain:
 
     def hand_over(self, resumable: bool = True) -> Leg:
         """The draws since the last call. They are overwritten once the chain runs again."""
-        end = self._snapshot() if resumable else Snapshot(self.sweeps, self.cpu_time, [], "")
+        end = (
+            self._snapshot()
+            if resumable
+            else Snapshot(self.sweeps, self.cpu_time, self._values, "")
+        )
         leg = Leg(self._first_row, [x[: self._clock[1]] for x in self._rows], end)
         self._first_row += int(self._clock[1])
         self._clock[1] = 0

@@ -9,13 +9,14 @@ from typing import Any
 
 import filelock
 
+from custom_steps.kernels import jit
 from custom_steps.runner import fingerprints
 from custom_steps.runner.archives import MANIFEST, Archive
 from custom_steps.runner.chains import Leg, Position
 from custom_steps.runner.request import Request
 from custom_steps.runner.sampler import Sampler
 from custom_steps.runner.stores import Store
-from custom_steps.runner.traces import DRAWN, Labels, data_of
+from custom_steps.runner.traces import DRAWN, data_of
 
 _LOCK = "run.lock"
 _DIFFERENCES = {
@@ -67,7 +68,7 @@ def checkpoint_in(folder: Path, request: Request, sampler: Sampler) -> Iterator[
         else:
             empty = sampler.empty_rows(request.chains, 0)
             arrays = dict(zip(sampler.keys, empty, strict=True)) | data_of(request.model)
-            archive = Archive.create(folder, description, arrays, Labels.of(request.model))
+            archive = Archive.create(folder, description, arrays, request.labels)
         positions = [
             request.position(sampler.structure, chain, entropy, archive.snapshot(chain))
             for chain, entropy in enumerate(archive.manifest["seeds"])
@@ -102,8 +103,10 @@ def _describe(request: Request, sampler: Sampler) -> dict[str, Any]:
         "plan": request.plan.rows(),
         "fingerprints": {
             "model": fingerprints.of_model(request.model),
+            "density": fingerprints.of_density(sampler.structure),
             "steps": fingerprints.of_steps(sampler.steps),
             "initvals": fingerprints.digest([sorted(given.items()) for given in request.initvals]),
+            "kernels": fingerprints.digest(jit.kernel_sources()),
             "code": fingerprints.of_layout(sampler),
         },
     }
@@ -112,12 +115,15 @@ def _describe(request: Request, sampler: Sampler) -> dict[str, Any]:
 def _require_same_run(archive: Archive, wanted: Mapping[str, Any], is_seeded: bool) -> None:
     def differences() -> Iterator[str]:
         saved, ours = archive.manifest["fingerprints"], wanted["fingerprints"]
-        if saved["model"] != ours["model"]:
+        if any(saved.get(part, ours[part]) != ours[part] for part in ("model", "density")):
             yield _DIFFERENCES["model"]
         for keyword, value in wanted["settings"].items():
             if archive.settings[keyword] != value:
                 yield f"{keyword}={archive.settings[keyword]}, not {value}"
-        yield from (words for part, words in _DIFFERENCES.items() if saved[part] != ours[part])
+        # Another release has other steps, which are then no fault of the call.
+        same_release = saved.get("kernels") == ours["kernels"]
+        parts = ("steps", "initvals") if same_release else ()
+        yield from (_DIFFERENCES[part] for part in parts if saved[part] != ours[part])
         if is_seeded and archive.manifest["seeds"] != wanted["seeds"]:
             yield "another random_seed"
         if saved["code"] != ours["code"]:

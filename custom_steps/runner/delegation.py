@@ -13,17 +13,22 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import xarray as xr
+from pymc.exceptions import SamplingError
 
+from custom_steps.audit.arithmetic import Mismatch
+from custom_steps.diagnostics import STUCK
 from custom_steps.runner.request import Request
 from custom_steps.runner.stores import require_memory
 from custom_steps.runner.traces import run_attrs
 from custom_steps.steps.foreign import WholeModel
-from custom_steps.structure.model import structure_of
+from custom_steps.structure.model import GRADIENT, structure_of
+
+_FEWEST_JUDGED, _MOST_FAILURES = 50, 0.8
 
 
 def sample_with_pymc(request: Request, tune: int | None) -> xr.DataTree:
     """Call `pm.sample`, which picks nutpie where it can, and return what our loop would."""
-    schedule, (step,) = request.schedule, request.plan
+    schedule, (step,), habits = request.schedule, request.plan, request.habits
     if not isinstance(step, WholeModel):
         # PyMC holds every sweep, tuning included, until it has finished.
         size = sum(x.size for x in structure_of(request.model).variables.values())
@@ -31,9 +36,14 @@ def sample_with_pymc(request: Request, tune: int | None) -> xr.DataTree:
     methods, initvals = getattr(step, "methods", None) or None, _initvals(request.initvals)
     # A callback would rule nutpie out.
     suits_nutpie = not (methods or isinstance(initvals, list) or request.model.discrete_value_vars)
-    in_turn = request.cores == 1 and not (suits_nutpie and find_spec("nutpie"))
+    by_nutpie = suits_nutpie and habits.init == "auto" and find_spec("nutpie")
+    by_pymc = habits.nuts_sampler == "pymc" or not (habits.nuts_sampler or by_nutpie)
+    in_turn = request.cores == 1 and by_pymc
+    shaping = {k: x for k, x in habits.idata_kwargs.items() if not k.startswith("log_")}
+    named = [name for name in request.var_names if name in request.model.named_vars]
     started, own_cpu, all_cpu = time.perf_counter(), time.thread_time(), _cpu_time()
-    trace = pm.sample(
+    trace = _sample_or_fall_back(
+        step.is_automatic,
         schedule.draws * schedule.thin,
         tune=schedule.tune if in_turn else tune,
         chains=request.chains,
@@ -42,12 +52,16 @@ def sample_with_pymc(request: Request, tune: int | None) -> xr.DataTree:
         random_seed=request.seeds[0] if len(set(request.seeds)) == 1 else request.seeds,
         initvals=initvals,
         callback=_stop_later_chains(schedule.sweeps) if in_turn else None,
-        var_names=request.var_names,
+        var_names=named if named == request.var_names else None,
+        nuts_sampler=habits.nuts_sampler,
+        init=habits.init,
+        idata_kwargs=shaping,
         progressbar=request.progressbar,
         quiet=not request.progressbar,
         compute_convergence_checks=False,
         discard_tuned_samples=not schedule.keep_warmup,
         model=request.model,
+        **({"nuts": dict(habits.nuts)} if habits.nuts else {}),
     )
     seconds, own_cpu = time.perf_counter() - started, time.thread_time() - own_cpu
     if "posterior" not in trace.children:  # Ctrl-C came during tuning.
@@ -59,17 +73,41 @@ def sample_with_pymc(request: Request, tune: int | None) -> xr.DataTree:
     compiling = 1.0 if attrs["inference_library"] == "nutpie" else 1 - sampling / seconds
     cpu_time = max(_cpu_time() - all_cpu - compiling * own_cpu, 0.0)
     ours = run_attrs(schedule, request.plan.rows(), sampling, cpu_time)
+    if not request.model.discrete_value_vars:
+        ours[STUCK] = "[]"
     groups = {name: group.to_dataset() for name, group in trace.children.items()}
-    made = _draws_made(groups["posterior"], request)
+    if "unconstrained_posterior" in groups:  # Where nutpie puts the transformed values.
+        extra = groups.pop("unconstrained_posterior")
+        groups["posterior"] = groups["posterior"].assign(
+            {k: extra[k] for k in extra if k not in named}
+        )
+    made = _draws_made(groups["posterior"], named)
     for name, group in groups.items():
         if "draw" in group.dims:
-            kept = group[request.var_names] if name.endswith("posterior") else group
+            stored = [x for x in request.var_names if x in group]
+            kept = group[stored] if name.endswith("posterior") else group
             is_warmup = name.startswith("warmup")
             first = schedule.thin - 1 + is_warmup * (schedule.tune % schedule.thin)
             kept = kept.isel(draw=slice(first, None if is_warmup else made, schedule.thin))
             kept = kept.copy(deep=schedule.thin > 1)
             groups[name] = kept.assign_coords(draw=np.arange(kept.sizes["draw"])).assign_attrs(ours)
     return xr.DataTree.from_dict({name: group for name, group in groups.items() if group})
+
+
+def _sample_or_fall_back(is_automatic: bool, *arguments: Any, **options: Any) -> xr.DataTree:
+    """`pm.sample`. If NUTS was our choice and it fails, the planner must choose again."""
+    try:
+        trace = pm.sample(*arguments, **options)
+    except (RuntimeError, SamplingError) as error:
+        if not is_automatic:
+            raise
+        raise Mismatch(f"NUTS could not run: {str(error).splitlines()[0]}", [GRADIENT]) from error
+    stats = trace.children.get("sample_stats")
+    if is_automatic and stats is not None and stats.sizes["draw"] >= _FEWEST_JUDGED:
+        failed = stats["diverging"].astype(bool) | (stats.get("index_in_trajectory", 1) == 0)
+        if (failed.mean("draw") > _MOST_FAILURES).any():
+            raise Mismatch("NUTS diverged or stood still in most draws of a chain", [GRADIENT])
+    return trace
 
 
 def _stop_later_chains(sweeps: int) -> Callable[..., None]:
@@ -84,9 +122,9 @@ def _stop_later_chains(sweeps: int) -> Callable[..., None]:
     return callback
 
 
-def _draws_made(posterior: xr.Dataset, request: Request) -> int:
+def _draws_made(posterior: xr.Dataset, names: list[str]) -> int:
     """After Ctrl-C, nutpie pads the shorter chains with NaN."""
-    drawn = [posterior[name] for name in request.var_names]
+    drawn = [posterior[name] for name in names]
     return max(int(x.notnull().any(x.dims[2:]).sum("draw").min()) for x in drawn)
 
 

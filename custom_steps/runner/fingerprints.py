@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 import pymc as pm
 from pymc.util import RandomGeneratorState
+from pytensor.compile.ops import FromFunctionOp
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph import basic as graph
-from pytensor.graph.op import HasInnerGraph
+from pytensor.graph.op import HasInnerGraph, Op
 from pytensor.graph.traversal import ancestors
 from scipy import sparse
 
@@ -25,6 +26,7 @@ from custom_steps.kernels import jit
 from custom_steps.runner.sampler import Sampler
 from custom_steps.steps.base import Step
 from custom_steps.steps.foreign import NUTS, ForeignStep
+from custom_steps.structure.model import Structure
 from custom_steps.symbolic.expressions import Variable
 
 _NOT_SETTINGS = {"model", "vars", "tune", "rng", "note", "conditional", "method"}
@@ -38,6 +40,24 @@ def of_model(model: pm.Model) -> str:
     names = [variable.name for variable in variables]
     labels = {dim: list(map(str, values or ())) for dim, values in model.coords.items()}
     return digest([names, list(_graph_parts(graphs)), transforms, labels])
+
+
+def of_density(structure: Structure) -> str:
+    """What the model's graph leaves out: the code of custom densities, and transforms' settings."""
+    graphs = structure.graphs
+    charts = [graphs.chart(name).backward for name in graphs.rvs if graphs.transform(name)]
+    outputs = [*graphs.terms.values(), *charts, *graphs.model.deterministics]
+    ops = (x.owner.op for x in ancestors(outputs) if x.owner)
+    return digest([list(_graph_parts(outputs)), list(map(_users_code, ops))])
+
+
+def _users_code(op: Op) -> Any:
+    """The code and the attributes of an operation that a user wrote."""
+    if isinstance(op, FromFunctionOp):
+        return list(vars(op).values())
+    if type(op).__module__.startswith(("pytensor.", "pymc.")):
+        return None
+    return type(op).perform, {k: x for k, x in vars(op).items() if k[0] != "_"}
 
 
 def of_steps(steps: Sequence[Step]) -> str:

@@ -9,10 +9,14 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 
+from custom_steps.graphs import interpreter
 from custom_steps.planning.plans import Plan
 from custom_steps.runner.chains import Position, Snapshot
+from custom_steps.runner.habits import Habits
 from custom_steps.runner.sampler import Schedule
+from custom_steps.runner.traces import Labels
 from custom_steps.structure.model import Structure
 from custom_steps.structure.starts import find_start
 from custom_steps.structure.states import State
@@ -32,6 +36,11 @@ class Request:
     initvals: list[dict[str, Any]]
     var_names: list[str]
     progressbar: bool
+    habits: Habits
+
+    @property
+    def labels(self) -> Labels:
+        return Labels.of(self.model, self.habits.idata_kwargs)
 
     def position(
         self, structure: Structure, chain: int, entropy: int, snapshot: Snapshot | None = None
@@ -39,8 +48,10 @@ class Request:
         for_start, for_steps = np.random.SeedSequence(entropy, spawn_key=[chain]).spawn(2)
         if snapshot:
             return Position(for_steps, snapshot)
-        given = _shaped(structure, self.initvals[chain])
-        return Position(for_steps, find_start(structure, np.random.default_rng(for_start), given))
+        rng, given = np.random.default_rng(for_start), self.initvals[chain]
+        values = _shaped(structure, {name: x for name, x in given.items() if not _is_word(x)})
+        words = {name: x for name, x in given.items() if _is_word(x)}
+        return Position(for_steps, find_start(structure, rng, values, words))
 
 
 def count(name: str, value: Any, least: int = 1) -> int:
@@ -58,7 +69,16 @@ def seeds(random_seed: Any, chains: int) -> list[int]:
     return [count("random_seed", seed, 0) for seed in per_chain]
 
 
-def stored_names(model: pm.Model, var_names: Sequence[str] | None) -> list[str]:
+def stored_names(model: pm.Model, var_names: Sequence[str] | None, habits: Habits) -> list[str]:
+    names = _asked_for(model, var_names)
+    if habits.needs_every_variable and {rv.name for rv in model.free_RVs} - set(names):
+        raise ValueError("log_likelihood and log_prior need every free variable in var_names")
+    if habits.idata_kwargs.get("include_transformed"):
+        names += [model.rvs_to_values[rv].name for rv in model.free_RVs if rv.name in names]
+    return list(dict.fromkeys(names))
+
+
+def _asked_for(model: pm.Model, var_names: Sequence[str] | None) -> list[str]:
     known = [variable.name for variable in (*model.free_RVs, *model.deterministics)]
     if var_names is None:
         return known
@@ -76,10 +96,35 @@ def given_starts(model: pm.Model, initvals: Initvals, chains: int) -> list[dict[
     if len(per_chain) != chains:
         raise ValueError(f"initvals has {len(per_chain)} entries for {chains} chains")
     named = [{getattr(k, "name", k): x for k, x in (given or {}).items()} for given in per_chain]
-    free = [rv.name for rv in model.free_RVs]
-    if unknown := [name for given in named for name in given if name not in free]:
-        raise ValueError(f"initvals names {unknown[0]}, which is none of {free}")
-    return named
+    return [_natural_starts(model, given) for given in named]
+
+
+def _natural_starts(model: pm.Model, given: dict[str, Any]) -> dict[str, Any]:
+    """`find_MAP` also gives transformed values and Deterministics, which the rest imply."""
+    free = {rv.name: rv for rv in model.free_RVs}
+    transformed = {model.rvs_to_values[rv].name: name for name, rv in free.items()}
+    implied = {x.name for x in model.deterministics} if free.keys() <= given.keys() else set()
+    starts = {name: x for name, x in given.items() if name in free}
+    for key, value in given.items():
+        if key not in {*free, *transformed, *implied}:
+            raise ValueError(f"initvals names {key}, which is none of {list(free)}")
+        if _is_word(value) and value not in ("prior", "support_point"):
+            raise ValueError(
+                f'{key} can start at numbers, "prior" or "support_point", not {value!r}'
+            )
+    for key, name in transformed.items():
+        if key in given and name not in starts:
+            rv = free[name]
+            natural = model.rvs_to_transforms[rv].backward(
+                pt.as_tensor(given[key]), *rv.owner.inputs
+            )
+            known = {free[other]: np.asarray(x) for other, x in starts.items() if not _is_word(x)}
+            (starts[name],) = interpreter.evaluate([natural], known)
+    return starts
+
+
+def _is_word(value: Any) -> bool:
+    return isinstance(value, str)
 
 
 def _shaped(structure: Structure, given: Mapping[str, Any]) -> State:

@@ -9,13 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from custom_steps.audit.densities import term_routine
 from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import Argument, Buffer, Routine
 from custom_steps.compiler.source import ELEMENT
+from custom_steps.graphs.dependence import draws_random_numbers
 from custom_steps.runner.pacing import pacing
+from custom_steps.steps import drawing
 from custom_steps.steps.base import Step
 from custom_steps.structure.model import Structure
-from custom_steps.symbolic.expressions import Array, Flat
+from custom_steps.symbolic import algebra as alg
+from custom_steps.symbolic.expressions import Array
 
 
 @dataclass(frozen=True)
@@ -78,14 +82,22 @@ class Sampler:
         self.outputs: list[Output] = []
         code = Code()
         for name in var_names:
-            self._record_values(code, name, structure.named(name).flat)
+            self._record_values(code, name)
         for step in steps:
             self._record_statistics(code, step)
+        self._record_density(code)
         self.record: Routine = code.routine()
 
-    def _record_values(self, code: Code, name: str, flat: Flat) -> None:
-        is_real = np.dtype(self.structure.graphs.model[name].dtype).kind == "f"
-        storage = self._output("posterior", name, flat.shape, np.float64 if is_real else np.int64)
+    def _record_values(self, code: Code, name: str) -> None:
+        structure, graph = self.structure, self.structure.graphs.stored(name)
+        if (kind := np.dtype(graph.dtype).kind) == "c":
+            raise ValueError(f"{name} is complex: store its real and imaginary parts instead")
+        if draws_random_numbers(graph):
+            flat = drawing.draw(code, structure, graph, structure.lower.shape_of(graph)).flat
+        else:
+            flat = structure.named(name).flat
+        dtype = {"f": np.float64, "b": np.bool_}.get(kind, np.int64)
+        storage = self._output("posterior", name, flat.shape, dtype)
         code.fill(storage, flat, f"{ELEMENT} * {code.count(flat.axis.size)}")
 
     def _record_statistics(self, code: Code, step: Step) -> None:
@@ -100,6 +112,16 @@ class Sampler:
                 "sample_stats", f"{name}#{taken + 1}" if taken else name, (), dtype
             )
             code.store(storage, ELEMENT, f"{code.pointer(report)}[{slot}]")
+
+    def _record_density(self, code: Code) -> None:
+        """Store `lp` where `pm.sample` would, which is wherever some variable is real."""
+        structure, (terms, _) = self.structure, term_routine(self.structure)
+        is_taken = ("sample_stats", "lp") in self.keys
+        if is_taken or terms.calls_python or all(x.discrete for x in structure.variables.values()):
+            return
+        rest = code.value(alg.add(structure.constant, structure.log_jacobian()))
+        lp = self._output("sample_stats", "lp", (), np.float64)
+        code.store(lp, ELEMENT, f"{code.result(terms)} + {rest}")
 
     def _output(self, group: str, name: str, shape: tuple[int, ...], dtype: Any) -> Buffer:
         storage = Buffer(0, np.int8 if np.dtype(dtype).kind == "b" else dtype)

@@ -2,32 +2,41 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pymc as pm
 import xarray as xr
+from pymc.distributions.continuous import FlatRV, HalfFlatRV
 
+from custom_steps.audit.arithmetic import Mismatch
 from custom_steps.diagnostics import WARNING_DRAWS, warn_about_convergence
-from custom_steps.planning.plans import plan
+from custom_steps.planning.plans import Plan, plan
 from custom_steps.runner import states
+from custom_steps.runner.auditing import audit
 from custom_steps.runner.delegation import sample_with_pymc
 from custom_steps.runner.executors import Remote, can_fork, forked_workers
+from custom_steps.runner.habits import Habits, refuse_unknown
 from custom_steps.runner.progress import progress_bar
 from custom_steps.runner.request import Initvals, Request, count, given_starts, seeds, stored_names
 from custom_steps.runner.sampler import Sampler, Schedule
 from custom_steps.runner.stores import InMemory, Store
 from custom_steps.runner.threads import Threads
-from custom_steps.runner.traces import DRAWN, Labels, data_of, run_attrs, to_datatree
+from custom_steps.runner.traces import DRAWN, data_of, run_attrs, to_datatree
+from custom_steps.steps.base import missed_by
 from custom_steps.steps.foreign import NUTS, ForeignStep, WholeModel
 from custom_steps.steps.function import FunctionStep
-from custom_steps.structure.model import structure_of
+from custom_steps.structure.model import distrust, structure_of
+
+_log = logging.getLogger("custom_steps")
 
 SECONDS_BEFORE_FORKING = 0.5
 _DIAGNOSED_BYTES = 2**27
@@ -50,6 +59,13 @@ def sample(
     executor: Executor | None = None,
     *,
     discard_tuned_samples: bool = True,
+    quiet: bool = False,
+    target_accept: float | None = None,
+    nuts: Mapping[str, Any] | None = None,
+    nuts_sampler: str | None = None,
+    init: str = "auto",
+    idata_kwargs: Mapping[str, Any] | None = None,
+    **others: Any,
 ) -> xr.DataTree:
     """Sample a model's posterior in one compiled loop.
 
@@ -63,17 +79,19 @@ def sample(
     tune : int, optional
         The sweeps that come first, during which steps adapt: 1000, or nutpie's own default.
     chains, cores : int, optional
-        By default there is a thread for each CPU, up to four, and as many chains, but at least two.
+        By default there is a thread for each CPU, up to four, and as many chains, but at least
+        four.
     step : optional
         Steps, ours or PyMC's. Other variables get the steps that `cs.plan` shows.
     random_seed : int, Generator or one int for each chain, optional
         One seed gives the same draws whatever `cores` is.
     initvals : dict, or one for each chain, optional
-        Natural values to start some variables at. The others get dispersed starts.
+        Values to start some variables at, as from `pm.find_MAP`, or "prior" or "support_point".
+        The others get dispersed starts.
     var_names : list of str, optional
         The free variables and Deterministics to store. By default, all.
     progressbar, compute_convergence_checks : bool
-        Show a bar; warn on R-hat, low ESS and variables that never moved.
+        Show a bar; warn on R-hat, low ESS, divergences and elements that never moved.
     model : optional
         By default, the model in whose context the call is made.
     thin : int
@@ -85,17 +103,32 @@ def sample(
         Runs the chains instead of our threads. The draws are the same.
     discard_tuned_samples : bool
         If False, the tuning draws are stored too, as `warmup_posterior`.
+    quiet : bool
+        Show no bar and no message of PyMC's. Warnings remain.
+    target_accept, nuts, nuts_sampler, init
+        As in `pm.sample`, wherever the plan uses NUTS. Other steps need no such settings.
+    idata_kwargs : dict, optional
+        Any of log_likelihood, log_prior, include_transformed, coords and dims, as in `pm.sample`.
 
     Returns
     -------
     xarray.DataTree
         Acceptance rates and scales are in `sample_stats`, under each step's name. After Ctrl-C,
         it holds the draws so far.
+
+    Raises
+    ------
+    ValueError
+        If the posterior has mass beyond what floating point can follow, as an improper one has, or
+        if the run fails its audit against PyMC's own arithmetic and there is no other way to make
+        it. The error's `trace` then holds the draws, to show what went wrong.
     """
     started = time.perf_counter()
+    refuse_unknown(others)
+    habits = Habits.of(target_accept, nuts, nuts_sampler, init, idata_kwargs)
     model = pm.modelcontext(model).root
     cores = count("cores", min(4, os.cpu_count() or 1) if cores is None else cores)
-    chains = count("chains", max(2, cores) if chains is None else chains)
+    chains = count("chains", max(4, cores) if chains is None else chains)
     tuning = 1000 if tune is None else count("tune", tune, 0)
     lengths = count("draws", draws), tuning, count("thin", thin)
     if not isinstance(executor, Executor | None):
@@ -110,19 +143,21 @@ def sample(
         random_seed=random_seed,
         seeds=seeds(random_seed, chains),
         initvals=given_starts(model, initvals, chains),
-        var_names=stored_names(model, var_names),
-        progressbar=bool(progressbar),
-        plan=plan(model, step),
+        var_names=stored_names(model, var_names, habits),
+        progressbar=bool(progressbar) and not quiet,
+        habits=habits,
+        plan=_with_options(plan(model, step), habits.nuts),
     )
-    if checkpoint is not None or executor is not None:
-        if obstacle := _why_not_in_legs(request):
-            raise ValueError(f"this run can have no checkpoint or executor: {obstacle}")
-        trace, seconds = _sample_in_our_loop(request, checkpoint, executor)
-    elif len(request.plan) == 1 and isinstance(request.plan[0], NUTS | WholeModel):
-        trace = sample_with_pymc(request, tune)
-        seconds = trace["posterior"].attrs["sampling_time"]
-    else:
-        trace, seconds = _sample_in_our_loop(request, None, None)
+    while True:
+        try:
+            trace, seconds = _sample(request, tune, checkpoint, executor)
+            break
+        except Mismatch as mismatch:
+            # A checkpoint already holds the draws, and is not ours to clear.
+            if checkpoint is not None or not distrust(model, mismatch.parts):
+                raise
+            _log.warning("Sampling again in a slower way, because %s.", mismatch)
+            request = replace(request, plan=_with_options(plan(model, step), habits.nuts))
 
     for group in DRAWN:
         trace[group].attrs["compile_time"] = time.perf_counter() - started - seconds
@@ -131,8 +166,30 @@ def sample(
     if made < draws or trace["posterior"].sizes["chain"] < chains:
         warnings.warn(f"interrupted after {made} draws of each chain", stacklevel=2)
     elif compute_convergence_checks:
-        warn_about_convergence(trace if checkpoint is None else _excerpt(trace))
+        flat = [rv.name for rv in model.free_RVs if isinstance(rv.owner.op, FlatRV | HalfFlatRV)]
+        warn_about_convergence(trace if checkpoint is None else _excerpt(trace), flat)
+    habits.add_groups(trace, model)
     return trace
+
+
+def _sample(
+    request: Request,
+    tune: int | None,
+    checkpoint: str | os.PathLike[str] | None,
+    executor: Executor | None,
+) -> tuple[xr.DataTree, float]:
+    """The audited trace, and the seconds since the first sweep."""
+    if checkpoint is not None or executor is not None:
+        if obstacle := _why_not_in_legs(request):
+            raise ValueError(f"this run can have no checkpoint or executor: {obstacle}")
+    elif len(request.plan) == 1 and isinstance(request.plan[0], NUTS | WholeModel):
+        trace = sample_with_pymc(request, tune)
+        return trace, trace["posterior"].attrs["sampling_time"]
+    return _sample_in_our_loop(request, checkpoint, executor)
+
+
+def _with_options(steps: Plan, nuts: dict[str, Any]) -> Plan:
+    return Plan(x.with_options(nuts) if nuts and isinstance(x, NUTS) else x for x in steps)
 
 
 def _why_not_in_legs(request: Request) -> str:
@@ -152,10 +209,12 @@ def _why_not_in_legs(request: Request) -> str:
 def _sample_in_our_loop(
     request: Request, checkpoint: str | os.PathLike[str] | None, executor: Executor | None
 ) -> tuple[xr.DataTree, float]:
-    """The trace, and the seconds since the first sweep."""
     model, schedule = request.model, request.schedule
     sampler = Sampler(structure_of(model), request.plan, request.var_names)
-    labels, data = Labels.of(model), data_of(model)
+    for step in request.plan:
+        if part := missed_by(step, request.plan, sampler.structure):
+            raise ValueError(part)
+    labels, data = request.labels, data_of(model)
 
     def tree(drawn: Sequence[Any], rows: int) -> xr.DataTree:
         arrays = dict(zip(sampler.keys, drawn, strict=True)) | data
@@ -168,7 +227,10 @@ def _sample_in_our_loop(
         tree(sampler.empty_rows(request.chains, 0), 0)
         with checkpoint_in(Path(checkpoint).absolute(), request, sampler) as saved:
             seconds = _run(request, sampler, saved, executor)
-            return saved.archive.trace(labels, schedule.draws), seconds
+            trace = saved.archive.trace(labels, schedule.draws)
+            with saved.archive.noting_faults():
+                audit(sampler, trace, saved.positions)
+            return trace, seconds
 
     positions = [request.position(sampler.structure, *seed) for seed in enumerate(request.seeds)]
     store = InMemory(sampler, schedule.rows, positions)
@@ -179,6 +241,7 @@ def _sample_in_our_loop(
     cpu_time = sum(position.cpu_time for position in store.positions)
     for group in DRAWN:
         trace[group].attrs |= run_attrs(schedule, request.plan.rows(), seconds, cpu_time)
+    audit(sampler, trace, store.positions)
     return trace, seconds
 
 
@@ -221,4 +284,6 @@ def _excerpt(trace: xr.DataTree) -> xr.DataTree:
             d for d, size in posterior.sizes.items() if size > 1 and d not in ("chain", "draw")
         ]
         posterior = posterior.thin({max(inner, key=posterior.sizes.__getitem__, default="draw"): 2})
-    return xr.DataTree.from_dict({"posterior": posterior.compute()})
+    return xr.DataTree.from_dict(
+        {"posterior": posterior.compute(), "sample_stats": trace["sample_stats"].dataset}
+    )

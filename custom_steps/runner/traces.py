@@ -28,8 +28,10 @@ class Labels:
     dims: Mapping[str, Sequence[str | None]]
 
     @staticmethod
-    def of(model: pm.Model) -> Labels:
-        return Labels(*coords_and_dims_for_inferencedata(model))
+    def of(model: pm.Model, more: Mapping[str, Any]) -> Labels:
+        """`more` may hold further "coords" and "dims"."""
+        coords, dims = coords_and_dims_for_inferencedata(model)
+        return Labels(coords | dict(more.get("coords") or {}), dims | dict(more.get("dims") or {}))
 
     def dimensions(self, key: Key, ndim: int) -> list[str]:
         group, name = key

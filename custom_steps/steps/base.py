@@ -13,14 +13,20 @@ from pymc.blocking import PointType, StatsType
 from pymc.step_methods import BlockedStep
 from pytensor.tensor import TensorVariable
 
+from custom_steps.audit import limits
+from custom_steps.audit.arithmetic import audit_density
+from custom_steps.audit.densities import OurDensity
 from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import Buffer, Memory, Routine
 from custom_steps.steps.drawing import draw_from_priors
 from custom_steps.steps.points import PointAdapter, decode, encode
 from custom_steps.structure.model import Structure, structure_of
+from custom_steps.structure.states import State
 from custom_steps.symbolic.expressions import Variable
 
 type Variables = TensorVariable | Sequence[TensorVariable]
+
+_AUDITED_DRAWS = frozenset(8**k for k in range(1, 20))
 
 
 class Step(BlockedStep):
@@ -41,6 +47,11 @@ class Step(BlockedStep):
     redrawn: Sequence[str] = ()
     straightened: Sequence[str] = ()  # Zero-sum variables, which it sees in free coordinates.
     relieved_of: Sequence[str] = ()  # It skips its turn when another step has just drawn these.
+    knows_atoms = False  # Whether it is right for a variable with point masses.
+    is_exact = False  # Whether it draws without comparing densities, so that they cannot round.
+    is_prediction = False  # Whether it draws from priors, as no data inform its variables.
+    is_enumeration = False  # Whether it weighs every value of each element.
+    moves_freely = False  # Whether no hard constraint among its variables can trap it.
     reads_graphs = False  # Whether it works from PyMC's graphs, and so from the whole model.
 
     def __new__(cls, *_: Any, **__: Any) -> Self:
@@ -80,15 +91,37 @@ class Step(BlockedStep):
     def routine(self, structure: Structure) -> tuple[Routine, Buffer]:
         """The transition, and the buffer in which it reports its statistics."""
         if self._written is None or self._written[0] is not structure:
+            self._require_no_atoms(structure)
             code, report = Code(), Buffer(len(self.statistics))
             encode(code, structure, self.straightened)
-            seen = structure.without(self.ignored).in_coordinates(self.straightened)
+            seen = self.seen(structure)
             with self._unless_relieved(code, seen):
                 self.write(code, seen, report)
             decode(code, structure, set(self.straightened) & set(self.names))
             draw_from_priors(code, structure, self.redrawn)
             self._written = structure, code.routine(), report
         return self._written[1:]
+
+    def seen(self, structure: Structure) -> Structure:
+        """The structure that this step works on."""
+        return structure.without(self.ignored).in_coordinates(self.straightened)
+
+    def audit(self, ours: OurDensity, states: Sequence[State]) -> None:
+        """Raise if what this step takes for a conditional is wrong at some visited states."""
+
+    def missed(self, structure: Structure) -> dict[str, str]:
+        """For each variable of which this step alone would miss a part, words for that part."""
+        return {}
+
+    def _require_no_atoms(self, structure: Structure) -> None:
+        graphs = structure.graphs
+        for name in () if self.knows_atoms else self.names:
+            if name in graphs.atoms or name in graphs.hidden_atoms:
+                raise ValueError(
+                    f"{name} has point masses, which {self.kind} cannot reach. Leave it to "
+                    "cs.Slice or the automatic plan, or make it a Deterministic of a smooth "
+                    "variable and a switch"
+                )
 
     @contextmanager
     def _unless_relieved(self, code: Code, structure: Structure) -> Iterator[None]:
@@ -131,7 +164,7 @@ class Step(BlockedStep):
         return (), {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_written": None, "_adapter": None}
+        return vars(self) | {"_written": None, "_adapter": None, "_visited": []}
 
     # PyMC's side.
 
@@ -156,6 +189,7 @@ class Step(BlockedStep):
         self._adapter = PointAdapter(
             structure, [*self.names, *self.redrawn], routine, memory, self.activity
         )
+        self._draws, self._visited = 0, list[State]()
         self._report = list(self.statistic_types), memory[report]
 
     def step(self, point: PointType) -> tuple[PointType, StatsType]:
@@ -163,8 +197,31 @@ class Step(BlockedStep):
             self.setup_chain(getattr(self, "rng", None), int(self.tune), 0)
         assert self._adapter is not None
         point = self._adapter.step(point, self.tune)
+        self._draws += not self.tune
+        if not self.tune and self._draws in _AUDITED_DRAWS:
+            self._audit_point(point)
         names, values = self._report
         return point, [dict(zip(names, values.tolist(), strict=True))]
+
+    def _audit_point(self, point: PointType) -> None:
+        """`pm.sample` has no hook at its end, so its runs are audited as they go."""
+        assert self._adapter is not None
+        ours = OurDensity(structure := structure_of(self.model))
+        self._visited = [structure.natural(point), *self._visited[:1]]
+        for x in () if self.is_prediction else self.variables(structure):
+            limits.require_settled(x, self._adapter.stored(x))
+        limits.require_precision(ours, self._visited[0], () if self.is_exact else self.names)
+        if len(self._visited) > 1:
+            audit_density(ours, self._visited)
+            self.audit(ours, self._visited)
+
+
+def missed_by(step: Step, steps: Sequence[Step], structure: Structure) -> str:
+    """Words for a part of the posterior that a step misses, unless another step may reach it."""
+    others = {name for other in steps if other is not step for name in other.names}
+    if others.issuperset(step.names):
+        return ""
+    return next((x for name, x in step.missed(structure).items() if name not in others), "")
 
 
 def relief(structure: Structure, names: Sequence[str]) -> Buffer:

@@ -8,20 +8,22 @@ from collections.abc import Sequence
 import pymc as pm
 from pytensor.tensor import TensorVariable
 
+from custom_steps.audit.densities import OurDensity
 from custom_steps.compiler.code import Code, kernel_routine
 from custom_steps.compiler.routines import RNG, STATUS, Buffer
 from custom_steps.kernels import discrete
 from custom_steps.steps import targets
 from custom_steps.steps.base import Step
-from custom_steps.steps.conjugate import checked_conditional, write_conjugate
+from custom_steps.steps.conjugate import audit_conjugate, conditional_of, write_conjugate
 from custom_steps.steps.enumeration import Choices
-from custom_steps.steps.gaussian import Solver, system_of
+from custom_steps.steps.gaussian import Solver, audit_gaussian, system_of
 from custom_steps.steps.slice import slice_along, write_block_slices, write_slices
 from custom_steps.steps.watching import run_if_slow
 from custom_steps.structure import factors as fac
 from custom_steps.structure.condensing import condensed
 from custom_steps.structure.factors import Declined, Density, Factor
 from custom_steps.structure.model import Structure
+from custom_steps.structure.states import State
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import Variable
 
@@ -70,6 +72,10 @@ class Collapsing(Step):
 class Collapsed(Collapsing):
     """Slice a variable with a conjugate partner integrated out."""
 
+    def audit(self, ours: OurDensity, states: Sequence[State]) -> None:
+        if not self.on_probation:
+            audit_conjugate(ours, self.seen(ours.structure), self.names[-1], states)
+
     def write_move(
         self, code: Code, structure: Structure, own: list[Variable], partners: list[Variable]
     ) -> None:
@@ -79,13 +85,13 @@ class Collapsed(Collapsing):
             write_slices(code, own[0], factors)
         else:
             write_block_slices(code, structure, own, factors)
-        conditional = checked_conditional(structure, partner)
+        conditional = conditional_of(structure, partner)
         write_conjugate(code, structure.site(partner), conditional, structure.factors)
 
 
 def integrated_out(structure: Structure, partner: Variable) -> list[Factor]:
     """The factors without a conjugate variable: the joint over the conditional."""
-    conditional, site = checked_conditional(structure, partner), structure.site(partner)
+    conditional, site = conditional_of(structure, partner), structure.site(partner)
     if not site.independent:
         raise Declined(f"the elements of {partner.name} depend on each other")
     quotient = Factor(partner.name, site.element, alg.negate(conditional.log_density(site.value)))
@@ -97,6 +103,10 @@ class CollapsedGaussian(Collapsing):
 
     Each trial value costs one factorisation (Knorr-Held and Rue, 2002).
     """
+
+    def audit(self, ours: OurDensity, states: Sequence[State]) -> None:
+        if not self.on_probation:
+            audit_gaussian(ours, self.seen(ours.structure), self.names[-self.partners :], states)
 
     def write_move(
         self, code: Code, structure: Structure, own: list[Variable], partners: list[Variable]

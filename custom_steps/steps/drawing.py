@@ -25,7 +25,9 @@ from custom_steps.graphs import random_variables
 from custom_steps.graphs.interpreter import Program
 from custom_steps.graphs.tensors import Tensor
 from custom_steps.kernels import draws, faults
+from custom_steps.kernels.packing import BELOW_ONE, LARGEST, SMALLEST, UNIT
 from custom_steps.structure.condensing import with_condensed_sums
+from custom_steps.structure.factors import prior_of
 from custom_steps.structure.model import Structure
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import Axis, Expr, Variable
@@ -48,7 +50,7 @@ def draw(code: Code, structure: Structure, graph: TensorVariable, shape: tuple[i
         tensors = [
             t.broadcast((*batch, *t.shape[cut:])) for t, cut in zip(tensors, cuts, strict=True)
         ]
-        result = Variable("draw", (*batch, *tensors[-1].shape[-1:] * result_ndim))
+        result = holder(kernel, (*batch, *tensors[-1].shape[-1:] * result_ndim))
         pending.append(
             partial(_draw_stack if any(ndims) else _draw_each, code, kernel, result, tensors)
         )
@@ -61,6 +63,13 @@ def draw(code: Code, structure: Structure, graph: TensorVariable, shape: tuple[i
     for write in pending:
         write()
     return value
+
+
+def holder(kernel: Callable[..., Any], shape: tuple[int, ...]) -> Variable:
+    """A variable for a kernel's draws, in the form in which it gives them."""
+    if (kind := draws.PACKINGS.get(kernel)) is None:
+        return Variable("draw", shape)
+    return Variable("draw", shape, SMALLEST, BELOW_ONE if kind == UNIT else LARGEST, precise=True)
 
 
 def _generator_for(kernel: Callable[..., Any]) -> Argument:
@@ -99,10 +108,11 @@ def _draw_in_python(
     program = Program([graphs.values[parent.name] for parent in parents], [graph])
 
     def bind(memory: Memory) -> Callable[[int], None]:
-        views, out = [memory[parent].reshape(parent.shape) for parent in parents], memory[result]
+        views, out = [(parent, memory[parent]) for parent in parents], memory[result]
 
         def run(_: int) -> None:
-            values = (view.astype(x.dtype) for view, x in zip(views, program.inputs, strict=True))
+            naturals = (parent.natural(view) for parent, view in views)
+            values = (v.astype(x.dtype) for v, x in zip(naturals, program.inputs, strict=True))
             out[:] = np.ravel(program(*values, rng=memory.generator)[0])
 
         return run
@@ -111,19 +121,31 @@ def _draw_in_python(
     return Tensor.reading(result, shape)
 
 
-def settle(code: Code, variable: Variable, element: Axis, index: str, value: str) -> None:
+def stored_bounds(variable: Variable, element: Axis) -> list[Expr]:
+    return [alg.lookup(ends, element.index) for ends in variable.stored_bounds]
+
+
+def settle(code: Code, variable: Variable, element: Axis, index: str, value: Expr) -> None:
     """Store a drawn element, which must be one that the variable can take."""
-    ends = code.values(
-        *(alg.lookup(end, element.index) for end in (variable.lower, variable.upper))
-    )
-    code.store(variable, index, code.invocation(faults.settled, STATUS, value, *ends))
+    arguments = code.stored(value, variable), *code.values(*stored_bounds(variable, element))
+    code.store(variable, index, code.invocation(faults.settled, STATUS, *arguments))
 
 
 def assign(code: Code, variable: Variable, value: Tensor) -> None:
     """Store a whole drawn value, which must not read the variable."""
     if variable.size:
         with code.loop(value.flat.axis) as index:
-            settle(code, variable, value.flat.axis, index, code.value(value.flat.value))
+            settle(code, variable, value.flat.axis, index, value.flat.value)
+
+
+def require_natural(code: Code, structure: Structure, variable: Variable) -> None:
+    """Stop if a variable that is handled as natural values has come too near a bound for them.
+
+    That does no harm unless it has parents, which would read the logarithm of its distance.
+    """
+    priors = prior_of(variable, structure.factors)
+    if variable.packing and any(factor.value.variables != {variable} for factor in priors):
+        code.call(faults.require_natural, STATUS, variable, variable.packing)
 
 
 def draw_from_priors(code: Code, structure: Structure, names: Collection[str]) -> None:

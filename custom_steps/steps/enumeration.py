@@ -7,6 +7,8 @@ from contextlib import suppress
 
 import numpy as np
 
+from custom_steps.audit.conditionals import audit_elements
+from custom_steps.audit.densities import OurDensity
 from custom_steps.compiler.code import Code, kernel_routine
 from custom_steps.compiler.routines import RNG, STATUS, Buffer
 from custom_steps.compiler.source import LONGEST_LITERAL
@@ -17,6 +19,7 @@ from custom_steps.structure.condensing import alike_rows
 from custom_steps.structure.factors import Declined, Density, Factor, involving
 from custom_steps.structure.model import Structure
 from custom_steps.structure.sites import Site, single_reads
+from custom_steps.structure.states import State
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import ONE, Axis, Const, Expr, Read, Variable
 from custom_steps.symbolic.rewriting import Substitution, gather, total_by
@@ -29,6 +32,16 @@ class Enumerate(Step):
     """Draw each discrete element from its full conditional, by weighing every value."""
 
     conditional = "Categorical"
+    is_enumeration = True
+
+    def audit(self, ours: OurDensity, states: Sequence[State]) -> None:
+        seen = self.seen(ours.structure)
+        site = seen.site(*self.variables(seen))
+        if not site.residuals and site.independent:  # Otherwise it weighs the factors themselves.
+            density = site.density.value
+            audit_elements(
+                ours, seen, site, lambda x: Substitution(nodes={site.value: x})(density), states
+            )
 
     def write(self, code: Code, structure: Structure, report: Buffer) -> None:
         write_enumeration(code, self.variables(structure)[0], structure.factors)

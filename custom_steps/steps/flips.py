@@ -14,6 +14,7 @@ from scipy import special
 from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import RNG, STATUS, Argument, Buffer
 from custom_steps.kernels import discrete, lattice, random
+from custom_steps.kernels.packing import BELOW_ONE
 from custom_steps.steps import targets
 from custom_steps.steps.base import Step, Variables
 from custom_steps.steps.enumeration import Choices, write_enumeration
@@ -21,7 +22,6 @@ from custom_steps.structure.model import Structure
 from custom_steps.structure.sites import Site
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import ONE, ZERO, Const, Expr, Flat, Variable
-from custom_steps.symbolic.operations import BELOW_ONE
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class SiteFlip(Step):
         super().__init__(var, model)
         if order not in ("systematic", "random"):
             raise ValueError(f"order must be 'systematic' or 'random', not {order!r}")
-        self.order = order
+        self.order, self.is_enumeration = order, order == "systematic"
         self.statistics = ("accept",) if order == "random" else ()
         self.conditional = "random flips" if order == "random" else "Bernoulli"
         self.validate()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import threading
 from collections.abc import Callable
 from functools import cached_property
@@ -10,6 +11,8 @@ from typing import Any
 import cloudpickle
 import numpy as np
 import pymc as pm
+from pymc.blocking import PointType
+from pymc.exceptions import SamplingError
 from pymc.step_methods import BlockedStep
 from pymc.step_methods.arraystep import PopulationArrayStepShared
 from pymc.step_methods.state import DataClassState
@@ -19,9 +22,17 @@ from custom_steps.compiler.routines import Buffer, Callback, Memory
 from custom_steps.compiler.source import TUNING
 from custom_steps.steps import points
 from custom_steps.steps.base import Step, Variables
+from custom_steps.steps.slice import or_slices
 from custom_steps.structure.model import Structure
 
 _copying = threading.Lock()
+_ARVIZ_NAMES = {
+    "model_logp": "lp",
+    "mean_tree_accept": "acceptance_rate",
+    "depth": "tree_depth",
+    "tree_size": "n_steps",
+}
+_PYMC_NAMES = {ours: theirs for theirs, ours in _ARVIZ_NAMES.items()}
 
 
 class Loan:
@@ -69,7 +80,7 @@ class ForeignStep(Step):
         # different traces.
         declared = self.method_type.stats_dtypes_shapes.items()
         return {
-            name: dtype
+            _ARVIZ_NAMES.get(name, name): dtype
             for name, (dtype, shape) in declared
             if shape == []
             and np.dtype(dtype).kind in "bif"
@@ -107,21 +118,30 @@ class ForeignStep(Step):
             method.setup_chain(memory.generator.spawn(1)[0], memory.tune, memory.draws)
             memory.stateful.append(Loan(method, spares))
 
+            was_tuning = True
+
             def run(tuning: int) -> None:
-                if not tuning:
+                nonlocal was_tuning
+                # Only once, also over a restart: DEMetropolisZ drops some history at each call.
+                if was_tuning and not tuning and getattr(method, "tune", True):
                     method.stop_tuning()
-                point, (stats,) = method.step(
-                    {key: x.astype(dtypes[key]) for key, x in views.items()}
+                was_tuning = bool(tuning)
+                point, stats = self._take(
+                    method, {k: x.astype(dtypes[k]) for k, x in views.items()}
                 )
                 for key in own:
                     views[key][...] = point[key]
-                reported[:] = [stats.get(name, np.nan) for name in names]
+                reported[:] = [stats.get(_PYMC_NAMES.get(name, name), np.nan) for name in names]
 
             return run
 
         points.encode(code, structure, structure.variables)
         code.run(Callback(bind, tuple(structure.variables.values())), TUNING)
         points.decode(code, structure, points.with_dependents(structure, self.names))
+
+    def _take(self, method: BlockedStep, point: PointType) -> tuple[PointType, dict[str, Any]]:
+        point, (stats,) = method.step(point)
+        return point, stats
 
 
 class NUTS(ForeignStep):
@@ -132,11 +152,31 @@ class NUTS(ForeignStep):
 
     def __init__(self, variables: Variables, model: pm.Model | None = None) -> None:
         Step.__init__(self, variables, model)
+        self.options: dict[str, Any] = {}
+
+    def with_options(self, options: dict[str, Any]) -> NUTS:
+        """A copy that passes more keywords to `pm.NUTS`."""
+        other = copy.copy(self)
+        other.options = self.options | options
+        other.__dict__.pop("method", None)
+        return other
+
+    def write(self, code: Code, structure: Structure, report: Buffer) -> None:
+        diverging = f"{code.pointer(report)}[{self.statistics.index('diverging')}]"
+        moved = f"{code.pointer(report)}[{self.statistics.index('index_in_trajectory')}] != 0"
+        with or_slices(code, structure, self.variables(structure), f"{moved} and not {diverging}"):
+            super().write(code, structure, report)
+
+    def _take(self, method: BlockedStep, point: PointType) -> tuple[PointType, dict[str, Any]]:
+        try:
+            return super()._take(method, point)
+        except SamplingError:  # The gradient is not finite here.
+            return point, dict.fromkeys(self.method_type.stats_dtypes_shapes, 0) | {"diverging": 1}
 
     @cached_property
     def method(self) -> BlockedStep:  # type: ignore[override]
         with self.model:
-            return pm.NUTS(self.vars)
+            return pm.NUTS(self.vars, **self.options)
 
 
 class WholeModel(Step):

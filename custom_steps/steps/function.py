@@ -14,8 +14,10 @@ from numba.extending import is_jitted
 
 from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import GENERATOR, STATUS, Buffer, Callback, Memory
+from custom_steps.graphs.tensors import Tensor
 from custom_steps.kernels import faults
 from custom_steps.steps.base import Step, Variables
+from custom_steps.steps.drawing import require_natural
 from custom_steps.structure.model import Structure
 from custom_steps.symbolic.expressions import Array, Variable
 
@@ -44,6 +46,8 @@ class FunctionStep(Step):
         cs.FunctionStep(rate, draw_rate)
     """
 
+    knows_atoms = is_exact = True  # As far as we can tell: that is for `cs.check`.
+
     def __init__(
         self, var: Variables, function: Callable[..., Any], *, model: pm.Model | None = None
     ) -> None:
@@ -65,13 +69,18 @@ class FunctionStep(Step):
             )
         with code.block(f"if {code.pointer(STATUS)}[0] == 0"):
             for x, result in zip(own, results, strict=True):
-                code.call(faults.commit, STATUS, x, result, x.lower, x.upper, x.discrete)
+                kind = x.discrete, x.packing
+                code.call(faults.commit, STATUS, x, result, *x.stored_bounds, *kind)
+                require_natural(code, structure, x)
 
     def _call_compiled(
         self, code: Code, state: Sequence[Variable], results: Sequence[Buffer]
     ) -> None:
         def field(x: Variable) -> str:
             dtype = "int64" if x.discrete else "float64"
+            if x.packing:
+                stored, x = x, Variable(x.name, x.shape)
+                code.fill(x, Tensor.reading(stored, x.shape).flat)
             if not x.shape:
                 return f"{dtype}({code.pointer(x)}[0])"
             return f"{code.argument(x)}.astype(np.{dtype}).reshape({x.shape})"
@@ -99,14 +108,11 @@ class FunctionStep(Step):
         results: Sequence[Buffer],
     ) -> Callable[[int], None]:
         make = _state_type(*(x.name for x in state))
-        views = [
-            (memory[x].reshape(x.shape), np.int64 if x.discrete else np.float64) for x in state
-        ]
+        views = [(x, memory[x], np.int64 if x.discrete else np.float64) for x in state]
 
         def run(_: int) -> None:
-            new = self.function(
-                make(*(view.astype(dtype)[()] for view, dtype in views)), memory.generator
-            )
+            values = (x.natural(view).astype(dtype, copy=False)[()] for x, view, dtype in views)
+            new = self.function(make(*values), memory.generator)
             for x, result, value in zip(
                 own, results, new if self.returns_tuple else [new], strict=True
             ):

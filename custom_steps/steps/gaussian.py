@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from custom_steps.audit.conditionals import LogDensity, audit_conditional
+from custom_steps.audit.densities import OurDensity
 from custom_steps.compiler.code import Code, kernel_routine
 from custom_steps.compiler.routines import RNG, STATUS, Buffer, Routine
 from custom_steps.compiler.source import ELEMENT
@@ -16,7 +18,8 @@ from custom_steps.steps.base import Step
 from custom_steps.structure.factors import Declined
 from custom_steps.structure.gaussian import GaussianSystem
 from custom_steps.structure.links import Link, links_of
-from custom_steps.structure.model import Structure
+from custom_steps.structure.model import CONDITIONAL, Structure
+from custom_steps.structure.states import State, substitution
 from custom_steps.symbolic.expressions import Array, Variable
 
 type Augmentation = list[tuple[Link, Variable]]
@@ -29,6 +32,11 @@ class Gaussian(Step):
     first given latent variables (Polson, Scott and Windle, 2013; Albert and Chib, 1993).
     """
 
+    is_exact = True
+
+    def audit(self, ours: OurDensity, states: Sequence[State]) -> None:
+        audit_gaussian(ours, self.seen(ours.structure), self.names, states)
+
     def write(self, code: Code, structure: Structure, report: Buffer) -> None:
         system, latents = system_of(structure, self.variables(structure))
         for link, latent in latents:
@@ -40,10 +48,25 @@ class Gaussian(Step):
         Solver(system).draw(code)
 
 
+def audit_gaussian(
+    ours: OurDensity, seen: Structure, names: Sequence[str], states: Sequence[State]
+) -> None:
+    variables = [seen.variables[name] for name in names]
+    system, latents = system_of(seen, variables)
+
+    def given(state: State) -> LogDensity:
+        return system.log_density(substitution(seen.variables, state))
+
+    if not latents:  # Given latents, the system is no conditional of the model's.
+        audit_conditional(ours, seen, variables, given, states)
+
+
 def system_of(
     structure: Structure, variables: Sequence[Variable]
 ) -> tuple[GaussianSystem, Augmentation]:
     def derive() -> tuple[GaussianSystem, Augmentation]:
+        if any((CONDITIONAL, x.name) in structure.distrusted for x in variables):
+            raise Declined("its derived conditional failed the audit")
         links, factors = links_of(variables, structure.factors)
         for link in links:
             if not link.can_augment:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import pymc as pm
 from pytensor.tensor import TensorVariable
 
+from custom_steps.audit.densities import OurDensity
 from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import Buffer
 from custom_steps.graphs.random_variables import Distribution
 from custom_steps.steps import drawing
 from custom_steps.steps.base import Step
-from custom_steps.steps.conditional_check import check_conditional
+from custom_steps.steps.conditional_check import audit_distribution, check_conditional
 from custom_steps.structure.model import Structure
+from custom_steps.structure.states import State
 
 
 class Gibbs(Step):
@@ -19,7 +23,7 @@ class Gibbs(Step):
 
     The conditional is checked against the model at several states: between any two values of the
     variable, its log density and the model's must change by the same amount. It is checked again
-    whenever the model's data change.
+    whenever the model's data change, and at states that the chains visit.
 
     Parameters
     ----------
@@ -41,7 +45,7 @@ class Gibbs(Step):
         cs.Gibbs(mu, pm.Normal.dist(phi * x.sum() / precision, tau=precision))
     """
 
-    reads_graphs = True
+    reads_graphs = knows_atoms = is_exact = True
 
     def __init__(
         self, var: TensorVariable, dist: TensorVariable, *, model: pm.Model | None = None
@@ -51,12 +55,20 @@ class Gibbs(Step):
         self.validate()
         self.conditional = getattr(dist.owner.op, "_print_name", ("",))[0]
 
+    def audit(self, ours: OurDensity, states: Sequence[State]) -> None:
+        audit_distribution(ours, self._conditional(ours.structure), states)
+
+    def _conditional(self, structure: Structure) -> Distribution:
+        def derive() -> Distribution:
+            return Distribution(structure.graphs, self.names[0], self.dist, structure.probes()[0])
+
+        return structure.remember(("distribution", *self.names, self.dist), derive)
+
     def write(self, code: Code, structure: Structure, report: Buffer) -> None:
         (variable,) = self.variables(structure)
-        conditional = Distribution(
-            structure.graphs, variable.name, self.dist, structure.probes()[0]
-        )
-        check_conditional(structure, variable, conditional)
-        drawing.assign(
-            code, variable, drawing.draw(code, structure, conditional.graph, variable.shape)
-        )
+        conditional = self._conditional(structure)
+        check_conditional(structure, conditional)
+        value = drawing.draw(code, structure, conditional.graph, variable.shape)
+        drawing.assign(code, variable, value)
+        if not any(source.packing for source in value.flat.value.variables):
+            drawing.require_natural(code, structure, variable)

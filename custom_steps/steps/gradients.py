@@ -11,7 +11,7 @@ from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import STATUS, Buffer, Routine
 from custom_steps.compiler.source import LONGEST_LITERAL
 from custom_steps.kernels import faults, simd
-from custom_steps.steps.targets import Block, require, staged
+from custom_steps.steps.targets import Block, less_rounding, require, staged
 from custom_steps.structure.derivatives import Partial, adjoints, partials
 from custom_steps.structure.factors import Density, Factor
 from custom_steps.symbolic import algebra as alg
@@ -59,16 +59,15 @@ def require_gradient(variables: Sequence[Variable], factors: Sequence[Factor]) -
 def density_and_gradient(code: Code, block: Block, gradient: Buffer) -> Routine:
     """Like `block.enter`, for a routine that also fills `gradient`."""
     block.load(code)
+    whole, own = Density.of(block.factors).value, block.variables
     passes = [
-        _Pass.of(rows, staged(code, Density(ONE, value), block.variables).value, block.variables)
+        _Pass.of(rows, staged(code, Density(ONE, value), own, whole).value, own)
         for rows, value in _by_rows(block.factors)
     ]
     routine = block.start_density()
     routine.is_density = True
     require(routine, Density.of(block.factors).allowed)
-    density = routine.let("0.0")
-    for one in passes:
-        _write_pass(routine, one, density)
+    density = less_rounding(routine, [_write_pass(routine, one) for one in passes] or ["0.0"])
     with routine.loop(Axis(block.size)) as index:
         routine.store(gradient, index, "0.0")
     offsets = dict(zip(block.variables, block.offsets, strict=False))
@@ -85,9 +84,9 @@ def density_and_gradient(code: Code, block: Block, gradient: Buffer) -> Routine:
     return routine.routine(density)
 
 
-def _write_pass(code: Code, one: _Pass, density: str) -> None:
+def _write_pass(code: Code, one: _Pass) -> str:
     value, weight, shares = _without_logarithms(one.value)
-    buffer = Buffer(one.rows.size)
+    buffer, density = Buffer(one.rows.size), code.let("0.0")
     with code.loop(one.rows) as row:
         height, share, *slopes = code.values(value, shares, *one.slopes)
         code.line(f"{density} += {height}")
@@ -99,6 +98,7 @@ def _write_pass(code: Code, one: _Pass, density: str) -> None:
         code.line(
             f"{density} += {code.argument(weight)} * {code.invocation(simd.sum_of_logs, buffer)}"
         )
+    return density
 
 
 def _without_logarithms(value: Expr) -> tuple[Expr, float, Expr]:

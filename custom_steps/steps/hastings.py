@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pymc as pm
+from pymc.blocking import PointType, StatsType
 
+from custom_steps.checking.reach import missed_part
 from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import RNG, STATUS, Buffer
 from custom_steps.graphs.random_variables import Distribution
@@ -16,11 +19,13 @@ from custom_steps.steps import drawing, targets
 from custom_steps.steps.base import Step, Variables, as_list
 from custom_steps.structure.factors import Density
 from custom_steps.structure.incidence import incidence
-from custom_steps.structure.model import Structure
+from custom_steps.structure.model import Structure, structure_of
 from custom_steps.symbolic import algebra as alg
-from custom_steps.symbolic.expressions import ONE, Flat, Read, Variable
-from custom_steps.symbolic.operations import LARGEST
+from custom_steps.symbolic.expressions import ONE, Flat, Variable
 from custom_steps.symbolic.rewriting import Substitution, total
+
+_REMEDY = "Widen it, or give the variable a second step"
+_TURNS_WITHOUT_HELP = 200
 
 
 class MetropolisHastings(Step):
@@ -63,12 +68,41 @@ class MetropolisHastings(Step):
             )
         self.validate()
 
+    def _proposals(self, structure: Structure) -> list[Distribution]:
+        state, pairs = structure.probes()[0], zip(self.names, self.dists, strict=True)
+        return [Distribution(structure.graphs, name, dist, state) for name, dist in pairs]
+
+    def missed(self, structure: Structure) -> dict[str, str]:
+        def find() -> dict[str, str]:
+            parts = {x.name: missed_part(structure, x) for x in self._proposals(structure)}
+            return {name: f"{part}. {_REMEDY}" for name, part in parts.items() if part}
+
+        return structure.remember(("missed", *self.names, *self.dists), find)
+
+    def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
+        super().setup_chain(rng, tune, draws)
+        self._missed = dict(self.missed(structure_of(self.model)))
+        self._last: PointType = {}
+        self._turns = 0
+
+    def step(self, point: PointType) -> tuple[PointType, StatsType]:
+        new, statistics = super().step(point)
+        if self._missed:
+            self._require_help(point, new)
+        return new, statistics
+
+    def _require_help(self, point: PointType, new: PointType) -> None:
+        """In `pm.sample`, only the points show whether another step moves the same variables."""
+        keys = {name: value.name for name, value in zip(self.names, self.vars, strict=True)}
+        for name in list(self._missed) if self._last else ():
+            if (point[keys[name]] != self._last[keys[name]]).any():
+                del self._missed[name]
+        self._last, self._turns = {key: new[key].copy() for key in keys.values()}, self._turns + 1
+        if self._missed and self._turns == _TURNS_WITHOUT_HELP:
+            raise ValueError(next(iter(self._missed.values())))
+
     def write(self, code: Code, structure: Structure, report: Buffer) -> None:
-        variables, state = self.variables(structure), structure.probes()[0]
-        proposals = [
-            Distribution(structure.graphs, name, dist, state)
-            for name, dist in zip(self.names, self.dists, strict=True)
-        ]
+        variables, proposals = self.variables(structure), self._proposals(structure)
         for variable, proposal in zip(variables, proposals, strict=True):
             _require_on_surface(structure, variable, proposal)
         values = [
@@ -108,7 +142,7 @@ def _write_by_element(
     report: Buffer,
 ) -> bool:
     """Write the elementwise move, if the proposal allows one."""
-    new = variable.within(-LARGEST, LARGEST)
+    new = variable.within(variable.lower, variable.upper)
     lowering = structure.lowering({proposal.value: Tensor.reading(new, new.shape)})
     forward = lowering(proposal.logp(checked=False)).flat
     if forward.shape != variable.shape or variable.simplex or structure.is_curved(variable.name):
@@ -123,12 +157,8 @@ def _write_by_element(
     log_ratio, accepted = Buffer(variable.size), Buffer(variable.size)
     code.fill(new, value.flat)
     with code.loop(forward.axis) as index:
-        proposed = Read(new, forward.axis.index)
-        lower, upper = (
-            alg.lookup(ends, forward.axis.index) for ends in (variable.lower, variable.upper)
-        )
-        inside = alg.all_of(alg.at_most(lower, proposed), alg.at_most(proposed, upper))
-        with code.block(f"if {code.test(inside)}", writes=[new]):
+        lower, upper = code.values(*drawing.stored_bounds(new, forward.axis))
+        with code.block(f"if {lower} <= {code.pointer(new)}[{index}] <= {upper}", writes=[new]):
             code.store(log_ratio, index, code.value(ratio))
     routines = targets.site_routines(code, variable, structure.factors)
     code.call(metropolis.accept_sites, RNG, STATUS, *routines, variable, new, log_ratio, accepted)
@@ -160,3 +190,5 @@ def _write_joint(
     )
     block.pack(code, block.proposal, values)
     block.accept(code, block.enter(code), report, targets.finish(Code(), proposal_density))
+    for variable in variables:
+        drawing.require_natural(code, structure, variable)

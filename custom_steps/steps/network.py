@@ -7,17 +7,20 @@ from collections.abc import Sequence
 import numpy as np
 import pymc as pm
 from pytensor.tensor import TensorVariable
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from custom_steps.compiler.code import Code, kernel_routine
 from custom_steps.compiler.routines import RNG, STATUS, Argument, Buffer
-from custom_steps.compiler.source import LONGEST_LITERAL
+from custom_steps.compiler.source import LONGEST_LITERAL, TUNING
 from custom_steps.kernels import discrete, loop, network
 from custom_steps.steps.base import Step
 from custom_steps.steps.targets import Block
-from custom_steps.structure.factors import Declined
+from custom_steps.structure.factors import Declined, Factor
+from custom_steps.structure.incidence import pattern_of, reads_per_row
 from custom_steps.structure.model import Structure
 from custom_steps.structure.networks import Network
-from custom_steps.symbolic.expressions import Const, Variable
+from custom_steps.symbolic.expressions import Array, Const, Variable
 
 
 class JointDiscrete(Step):
@@ -27,6 +30,7 @@ class JointDiscrete(Step):
     """
 
     conditional = "exact, by elimination"
+    moves_freely = True
 
     def write(self, code: Code, structure: Structure, report: Buffer) -> None:
         variables = self.variables(structure)
@@ -127,10 +131,30 @@ class Exchange(Step):
     conditional = "keeps the sum"
 
     def write(self, code: Code, structure: Structure, report: Buffer) -> None:
-        block, accepted = Block(self.variables(structure), structure.factors), Buffer(1)
+        own = self.variables(structure)
+        block, accepted = Block(own, structure.factors), Buffer(1)
         density, count = block.enter(code), code.let("0.0")
-        with code.block(f"for _ in range({code.count(block.size)})"):
-            code.call(discrete.propose_exchange, RNG, block.proposal, block.position)
+        sizes, lower = Buffer(block.size, initial=1.0), np.concatenate([x.lower for x in own])
+        arrays = block.proposal, block.position, sizes, _tied_groups(own, structure.factors)
+        with code.block(f"if {TUNING}"):
+            code.call(discrete.track_sizes, sizes, block.position, lower)
+        with code.block(f"for i in range({code.count(block.size)})"):
+            code.call(discrete.propose_exchange, RNG, *arrays, "i")
             block.accept(code, density, accepted)
             code.line(f"{count} += {code.pointer(accepted)}[0]")
         code.store(report, "0", f"{count} / {code.count(block.size)}")
+
+
+def is_equation(factor: Factor, integers: Sequence[Variable]) -> bool:
+    """Whether a constraint tests an equality of several of the integers' elements."""
+    if not (factor.is_constraint and any(node.op == "eq" for node in factor.value.walk())):
+        return False
+    return bool(np.max(reads_per_row(factor, integers)) > 1)
+
+
+def _tied_groups(variables: Sequence[Variable], factors: Sequence[Factor]) -> Array:
+    """A number for each element, shared by those that equations tie together."""
+    equations = [factor for factor in factors if is_equation(factor, variables)]
+    reads = sparse.block_array([[pattern_of(f, x) for x in variables] for f in equations])
+    graph = sparse.block_array([[None, reads.T], [reads, None]])
+    return connected_components(graph, directed=False)[1][: reads.shape[1]].astype(np.int64)

@@ -14,6 +14,7 @@ from custom_steps.steps import targets
 from custom_steps.steps.base import Step
 from custom_steps.steps.gaussian import Solver
 from custom_steps.steps.gradients import density_and_gradient
+from custom_steps.steps.slice import or_slices
 from custom_steps.structure.gaussian import GaussianSystem
 from custom_steps.structure.links import Link, links_of
 from custom_steps.structure.model import Structure
@@ -31,7 +32,9 @@ class Newton(Step):
     conditional = "nearly Normal"
 
     def write(self, code: Code, structure: Structure, report: Buffer) -> None:
-        code.store(report, "0", write_newton(code, structure, self.variables(structure)))
+        own = self.variables(structure)
+        with or_slices(code, structure, own, f"{code.pointer(report)}[0]"):
+            code.store(report, "0", write_newton(code, structure, own))
 
 
 class NewtonField(Step):
@@ -45,6 +48,10 @@ class NewtonField(Step):
 
     def write(self, code: Code, structure: Structure, report: Buffer) -> None:
         own = self.variables(structure)
+        with or_slices(code, structure, own, f"{code.pointer(report)}[0]"):
+            code.store(report, "0", self._write_move(code, structure, own))
+
+    def _write_move(self, code: Code, structure: Structure, own: list[Variable]) -> str:
         move = _Move(code, targets.Block(own, structure.factors))
         system, weights = surrogate_of(structure, own)
         solver, measure = Solver(system), Code()
@@ -57,7 +64,7 @@ class NewtonField(Step):
         solver.factorise(code)
         places = np.concatenate([system.places(variable).ravel() for variable in own])
         metric = solver.metric(move.vector, places)
-        code.store(report, "0", move.write(code, metric, measure.routine(), interval=4))
+        return move.write(code, metric, measure.routine(), interval=4)
 
 
 def surrogate_of(

@@ -62,8 +62,13 @@ def _write_proposals(code: Code, x: Variable, factors: list[Factor]) -> str:
     density = targets.staged(code, site.density, [x])
     _, *derivatives = expansion(site, density.value)
     taylor, expand = Buffer(6 * n), Code()
+    expand.is_density = True
     with expand.loop(site.element) as i:
-        for k, value in enumerate(expand.values(density.expr, *derivatives)):
+        allowed, slope, curvature, *terms = expand.values(
+            density.allowed, *derivatives, *alg.terms(density.value)
+        )
+        height = f"select({allowed} != 0, {targets.less_rounding(expand, terms)}, -math.inf)"
+        for k, value in enumerate((height, slope, curvature)):
             expand.store(taylor, f"{ELEMENT} + {expand.argument(k * n)} + {i}", value)
     work = taylor, Buffer(2 * n), Buffer(n, np.uint64)
     return code.let(

@@ -9,10 +9,12 @@ from pymc.blocking import PointType
 from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import Buffer, Memory, Routine
 from custom_steps.kernels import loop
+from custom_steps.kernels.packing import UNIT
+from custom_steps.steps.drawing import require_natural, stored_bounds
 from custom_steps.structure.model import Structure
 from custom_steps.structure.starts import require_possible
 from custom_steps.symbolic import algebra as alg
-from custom_steps.symbolic.expressions import Array, Variable
+from custom_steps.symbolic.expressions import ONE, Array, Expr, Variable
 
 
 def transformed(structure: Structure, names: Collection[str]) -> list[str]:
@@ -20,31 +22,49 @@ def transformed(structure: Structure, names: Collection[str]) -> list[str]:
     return [n for n in structure.variables if n in names and structure.has_chart(n)]
 
 
+def _recoded(structure: Structure, names: Collection[str]) -> list[str]:
+    """Those that a point does not hold as a chain does, as they are transformed or packed."""
+    variables = structure.variables
+    return [n for n in variables if n in names and (structure.has_chart(n) or variables[n].packing)]
+
+
 def encode(code: Code, structure: Structure, names: Collection[str]) -> None:
     """Set the named variables' coordinates from their natural values."""
-    for name in transformed(structure, names):
+    for name in _recoded(structure, names):
         chart = structure.chart(name)
         code.fill(chart.coordinates, chart.forward.flat)
 
 
 def decode(code: Code, structure: Structure, names: Collection[str]) -> None:
     """Set the named variables from their coordinates."""
-    for name in transformed(structure, names):
+    for name in _recoded(structure, names):
         variable, flat = structure.variables[name], structure.chart(name).backward.flat
         with code.loop(flat.axis) as index:
-            ends = (alg.lookup(end, flat.axis.index) for end in (variable.lower, variable.upper))
-            value, lower, upper = code.values(flat.value, *ends)
+            lower, upper = code.values(*stored_bounds(variable, flat.axis))
+            value = code.stored(_at_most_one(flat.value, variable), variable)
             code.store(variable, index, f"min(max({value}, {lower}), {upper})")
+
+
+def _at_most_one(value: Expr, variable: Variable) -> Expr:
+    """A share of a sum may round to just above one."""
+    if variable.packing == UNIT and value.bounds.high > 1:
+        return alg.where(alg.less(value, ONE), value, ONE)
+    return value
 
 
 def point_storage(structure: Structure, name: str) -> Variable:
     """Where the value that PyMC's points hold for a variable is kept."""
-    has_transform = structure.has_chart(name)
-    return structure.chart(name).coordinates if has_transform else structure.variables[name]
+    is_recoded = _recoded(structure, [name])
+    return structure.chart(name).coordinates if is_recoded else structure.variables[name]
 
 
 def point_views(structure: Structure, names: Iterable[str], memory: Memory) -> dict[str, Array]:
     """The memory of some variables, under the keys and in the shapes of PyMC's points."""
+    for name in structure.graphs.miscoded:
+        raise ValueError(
+            f"{name} is a count, but PyMC has given it the transform of a real number, which its "
+            "own steps and pm.sample would use. Declare it with default_transform=None"
+        )
     storages = (point_storage(structure, name) for name in names)
     return {
         structure.graphs.point_name(storage.name): memory[storage].reshape(storage.shape)
@@ -102,6 +122,9 @@ class PointAdapter:
         # The key order matters to PyMC, and the point's own arrays may be shared memory.
         return point | {key: view.astype(point[key].dtype) for key, view in self._outputs}
 
+    def stored(self, variable: Variable) -> Array:
+        return self._memory[variable]
+
     def _check_start(self, point: PointType) -> None:
         require_possible(self._structure, self._structure.natural(point))
         self._started = True
@@ -113,12 +136,15 @@ def _on_coordinates(
     code = Code()
     decode(code, structure, read)
     # Coordinates are rewritten only where they change, so a rejection leaves no rounding error.
-    charts = [structure.chart(name) for name in transformed(structure, written)]
+    charts = [structure.chart(name) for name in _recoded(structure, written)]
     kept, before = ([Buffer(chart.coordinates.size) for chart in charts] for _ in range(2))
     for chart, original, reference in zip(charts, kept, before, strict=True):
         code.call(loop.copy, original, chart.coordinates)
         code.fill(reference, chart.forward.flat)
     code.run(routine, "element")
+    for name in written:
+        if not structure.has_chart(name):
+            require_natural(code, structure, structure.variables[name])
     for chart, original, reference in zip(charts, kept, before, strict=True):
         code.fill(chart.coordinates, chart.forward.flat)
         code.call(loop.restore_unchanged, chart.coordinates, reference, original)

@@ -13,6 +13,7 @@ from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import RNG, Buffer
 from custom_steps.compiler.source import TUNING
 from custom_steps.kernels import random
+from custom_steps.kernels.packing import LARGEST_INTEGER
 from custom_steps.steps.base import Step, relief
 from custom_steps.steps.collapsed import Collapsing
 from custom_steps.steps.enumeration import Choices, write_enumeration
@@ -23,7 +24,6 @@ from custom_steps.structure.factors import Declined, Factor
 from custom_steps.structure.model import Structure
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import Axis, Const, Flat, Read, Variable
-from custom_steps.symbolic.operations import LARGEST_INTEGER
 from custom_steps.symbolic.rewriting import Substitution, total
 
 _WINDOW = 48  # The values of a count that are summed.

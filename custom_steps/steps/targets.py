@@ -11,13 +11,14 @@ from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import RNG, STATUS, Buffer, Routine
 from custom_steps.compiler.source import ELEMENT, VALUE
 from custom_steps.graphs.tensors import Tensor
-from custom_steps.kernels import covariance, faults, loop, metropolis, special
+from custom_steps.kernels import covariance, faults, loop, metropolis, packing, special
 from custom_steps.steps import points
+from custom_steps.structure.differences import change_since, has_large_counts
 from custom_steps.structure.factors import Density, Factor, involving
 from custom_steps.structure.model import Structure
 from custom_steps.structure.sites import Site
 from custom_steps.symbolic import algebra as alg
-from custom_steps.symbolic.expressions import ONE, Array, Axis, Const, Expr, Read, Variable
+from custom_steps.symbolic.expressions import ONE, Array, Axis, Const, Expr, Read, Variable, unique
 from custom_steps.symbolic.rewriting import Substitution
 
 
@@ -61,12 +62,16 @@ def finish(code: Code, density: Density) -> Routine:
     """End a routine by returning a density."""
     code.is_density = True
     require(code, density.allowed)
-    terms = code.values(*alg.terms(density.value))
-    magnitude = " + ".join(f"abs({term})" for term in terms)
-    value = code.let(code.invocation(special.unless_cancelled, " + ".join(terms), magnitude))
+    value = less_rounding(code, code.values(*alg.terms(density.value)))
     if code.checks_indices:
         code.call(faults.excuse_index, STATUS, value)
     return code.routine(value)
+
+
+def less_rounding(code: Code, terms: Sequence[str]) -> str:
+    """A name for the sum of a log density's terms."""
+    magnitude = " + ".join(f"abs({term})" for term in terms)
+    return code.let(code.invocation(special.less_rounding, " + ".join(terms), magnitude))
 
 
 def anchored_site(code: Code, variable: Variable, factors: Sequence[Factor]) -> Site:
@@ -85,22 +90,30 @@ def site_routines(
     Only the variable and the `others` may change during the pass.
     """
     site, prepare = anchored_site(code, variable, factors), Code()
-    moving = {variable, *others}
-    changing = {s: c for s, c in site.statistics.items() if c.variables & moving}
+    moving = list(unique([variable, *others]))
+    changing = {s: c for s, c in site.statistics.items() if not c.variables.isdisjoint(moving)}
     results = Variable("coefficients", [len(changing)])
     prepare.bind(site.element, ELEMENT)
     for slot, value in enumerate(prepare.values(*changing.values())):
         prepare.store(results, str(slot), value)
     prepared = {statistic: Read(results, Const(slot)) for slot, statistic in enumerate(changing)}
-    density = staged(code, site.density_with(site.statistics | prepared), moving | {results})
+    density = staged(code, site.density_with(site.statistics | prepared), [*moving, results])
     return prepare.routine(), finish(start_site_density(variable, site.element), density)
 
 
-def staged(code: Code, density: Density, moving: Collection[Variable]) -> Density:
+def staged(
+    code: Code, density: Density, moving: Collection[Variable], whole: Expr | None = None
+) -> Density:
     """Compute now, for every row, the largest parts of a density that are free of `moving`.
 
-    The density that is returned reads the results.
+    The density that is returned reads the results. With large counts, in it or in the `whole` of
+    which it is a part, it is the change from now.
     """
+    if has_large_counts(whole or density.value):
+        anchors = {x: x.within(x.lower, x.upper) for x in moving if x in density.value.variables}
+        for x, anchor in anchors.items():
+            code.call(loop.copy, anchor, x)
+        density = Density(density.allowed, change_since(density.value, anchors))
 
     def is_fixed(expr: Expr) -> bool:
         return len(expr.loops) <= 1 and expr.variables.isdisjoint(moving)
@@ -128,7 +141,7 @@ def start_site_density(variable: Variable, element: Axis | None = None) -> Code:
     code = Code()
     if element is not None:
         code.bind(element, ELEMENT)
-    lower, upper = (code.pointer(ends) for ends in (variable.lower, variable.upper))
+    lower, upper = (code.pointer(ends) for ends in variable.stored_bounds)
     with code.block(f"if not {lower}[{ELEMENT}] <= {VALUE} <= {upper}[{ELEMENT}]"):
         code.line("return -math.inf")
     code.store(variable, ELEMENT, VALUE)
@@ -136,7 +149,7 @@ def start_site_density(variable: Variable, element: Axis | None = None) -> Code:
 
 
 class Block:
-    """Several variables laid end to end in `position`."""
+    """Several variables' natural values, laid end to end in `position`."""
 
     def __init__(self, variables: Sequence[Variable], factors: Sequence[Factor]) -> None:
         self.variables, self.factors = list(variables), involving(factors, variables)
@@ -144,12 +157,15 @@ class Block:
         self.position = Variable("position", [self.size])
         self.proposal = Variable("proposal", [self.size])
         self.discrete = np.concatenate([np.full(v.size, int(v.discrete)) for v in variables])
+        # A packed value that no move changes must come back with all of its precision.
+        self._loaded = {v: Buffer(v.size) for v in variables if v.packing}
         self.offsets = np.cumsum([0, *(variable.size for variable in variables)]).tolist()
 
     @property
     def is_closed(self) -> bool:
         """Whether no other variable enters the density, which then never changes."""
-        return all(factor.value.variables <= set(self.variables) for factor in self.factors)
+        values = [factor.value for factor in self.factors]
+        return all(x.variables <= set(self.variables) and not has_large_counts(x) for x in values)
 
     def enter(self, code: Code) -> Routine:
         """Load `position`, and return its density, valid while no other variable changes."""
@@ -176,7 +192,13 @@ class Block:
         """Begin a routine that sets the variables from `position`."""
         code = Code()
         for variable, part in zip(self.variables, self.parts(self.position), strict=True):
-            code.fill(variable, part.flat)
+            if variable not in self._loaded:
+                code.fill(variable, part.flat)
+                continue
+            with code.loop(part.flat.axis) as index:
+                old, new = code.pointer(self._loaded[variable]), code.value(part.flat.value)
+                arguments = f"{old}[{index}]", new, variable.packing
+                code.store(variable, index, code.invocation(packing.unless_moved, *arguments))
         with code.block(f"if {ELEMENT} == {metropolis.STORE_ONLY}"):
             code.line("return 0.0")
         return code
@@ -195,6 +217,8 @@ class Block:
 
     def load(self, code: Code) -> None:
         self.pack(code, self.position, [Tensor.reading(v, v.shape) for v in self.variables])
+        for variable, loaded in self._loaded.items():
+            code.call(loop.copy, loaded, variable)
 
 
 class Ellipse:

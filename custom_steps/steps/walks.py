@@ -16,17 +16,19 @@ from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import RNG, STATUS, Buffer
 from custom_steps.compiler.source import TUNING
 from custom_steps.kernels import draws, metropolis
+from custom_steps.kernels.packing import LARGEST_INTEGER
 from custom_steps.steps import targets
 from custom_steps.steps.base import Step, Variables
 from custom_steps.structure.factors import Factor
 from custom_steps.structure.model import Structure
 from custom_steps.symbolic.expressions import Array, Variable
-from custom_steps.symbolic.operations import LARGEST_INTEGER
 
 # The best acceptance rates for normal targets (Gelman, Roberts and Gilks, 1996).
 _RATE_IN_ONE_DIMENSION = 0.44
 _RATE_IN_MANY = 0.234
 
+_LARGEST_SCALE = 1e150
+_LARGEST_LOG_FACTOR = 30.0
 _LARGEST_BLOCK = 5000  # Its covariance matrix takes 200 MB.
 
 
@@ -43,11 +45,18 @@ def _per_element(variable: Variable, what: str, setting: ArrayLike, above: float
 
 
 class _SiteWalk:
-    """One pass of Metropolis-Hastings over a variable's elements, each with its own scale."""
+    """One pass of Metropolis-Hastings over a variable's elements, each with its own scale.
 
-    def __init__(self, variable: Variable, scale: Array | None) -> None:
+    A scale adapts up to the `span` of the support, in the walk's own units. A larger one could
+    keep its acceptance rate while it only hopped between the ends.
+    """
+
+    def __init__(self, variable: Variable, scale: Array | None, span: Array) -> None:
         self.variable, self.adapts = variable, scale is None
-        self.scale = Buffer(variable.size, initial=1.0 if scale is None else scale)
+        self.most = np.clip(span, 1e-150, _LARGEST_SCALE)
+        self.scale = Buffer(
+            variable.size, initial=self.most.clip(max=1) if scale is None else scale
+        )
         self.proposal, self.log_ratio, self.accepted = (Buffer(variable.size) for _ in range(3))
 
     def decide(self, code: Code, factors: Sequence[Factor]) -> None:
@@ -55,12 +64,12 @@ class _SiteWalk:
         arrays = self.variable, self.proposal, self.log_ratio, self.accepted
         code.call(metropolis.accept_sites, RNG, STATUS, *routines, *arrays)
         if self.adapts:
-            _adapt(code, self.scale, self.accepted, _RATE_IN_ONE_DIMENSION)
+            _adapt(code, self.scale, self.most, self.accepted, _RATE_IN_ONE_DIMENSION)
 
 
-def _adapt(code: Code, scale: Buffer, accepted: Buffer, rate: float) -> None:
+def _adapt(code: Code, scale: Buffer, most: Array, accepted: Buffer, rate: float) -> None:
     with code.block(f"if {TUNING}"):
-        code.call(metropolis.adapt_scales, scale, accepted, rate, Buffer(1, np.int64))
+        code.call(metropolis.adapt_scales, scale, most, accepted, rate, Buffer(1, np.int64))
 
 
 def _report(
@@ -133,16 +142,17 @@ class RandomWalk(Step):
             if self.blocked:
                 self._write_block(code, targets.Block(variables, factors), scales, report)
             else:
-                self._write_sites(code, list(map(_SiteWalk, variables, scales)), factors, report)
+                spans = (x.upper - x.lower for x in variables)
+                walks = list(map(_SiteWalk, variables, scales, spans))
+                self._write_sites(code, walks, factors, report)
 
     def _write_sites(
         self, code: Code, walks: list[_SiteWalk], factors: list[Factor], report: Buffer
     ) -> None:
         for walk in walks:
             discrete = np.full(walk.variable.size, int(walk.variable.discrete))
-            code.call(
-                metropolis.propose_walk, RNG, walk.proposal, walk.variable, walk.scale, discrete
-            )
+            arrays = walk.proposal, walk.variable, walk.scale, discrete
+            code.call(metropolis.propose_walk, RNG, *arrays, walk.variable.packing)
             walk.decide(code, factors)
         _report(code, report, walks)
 
@@ -168,9 +178,10 @@ class RandomWalk(Step):
         code.call(metropolis.round_where, block.proposal, block.discrete)
         block.accept(code, density, report)
         if adapts:
-            _adapt(
-                code, scale, report, _RATE_IN_MANY + (_RATE_IN_ONE_DIMENSION - _RATE_IN_MANY) / n
-            )
+            rate = _RATE_IN_MANY + (_RATE_IN_ONE_DIMENSION - _RATE_IN_MANY) / n
+            # The scale multiplies the unit matrix at first, and the learnt spread later.
+            span = max((x.upper - x.lower).max(initial=0) for x in block.variables)
+            _adapt(code, scale, np.clip([span], 2.38, _LARGEST_SCALE), report, rate)
             with code.block(f"if {TUNING} and {ellipse.learn(code, f'{code.pointer(report)}[0]')}"):
                 code.store(scale, "0", code.argument(2.38 / math.sqrt(n)))
         code.store(report, "1", code.invocation(metropolis.typical_step, factor, scale, n))
@@ -220,10 +231,19 @@ class Multiplicative(Step):
                 f"{self!r} cannot reach every value: {x.name} must be real, of one sign and "
                 "no simplex"
             )
-        walk = _SiteWalk(
-            x, None if self.a is None else np.log(_per_element(x, "a", self.a, above=1))
+        log_a = None if self.a is None else np.log(_per_element(x, "a", self.a, above=1))
+        with np.errstate(divide="ignore"):
+            span = abs(np.log(abs(x.upper)) - np.log(abs(x.lower)))
+        walk = _SiteWalk(x, log_a, span.clip(max=_LARGEST_LOG_FACTOR))
+        code.call(
+            metropolis.propose_multiple,
+            RNG,
+            walk.proposal,
+            walk.log_ratio,
+            x,
+            walk.scale,
+            x.packing,
         )
-        code.call(metropolis.propose_multiple, RNG, walk.proposal, walk.log_ratio, x, walk.scale)
         walk.decide(code, structure.factors)
         _report(code, report, [walk], "math.exp({})".format)
 
@@ -276,7 +296,9 @@ class LogitWalk(Step):
                 )
         if (lower > upper).any():
             raise ValueError(f"no possible value of {x.name} lies between lower and upper")
-        walk = _SiteWalk(x, None if self.scale is None else _per_element(x, "scale", self.scale))
+        scale = None if self.scale is None else _per_element(x, "scale", self.scale)
+        # From the middle, this reaches an end's cell: the logit has the ends at plus and minus it.
+        walk = _SiteWalk(x, scale, np.log(2 * (upper - lower) + 1).clip(min=1))
         code.call(
             metropolis.propose_logit_walk,
             RNG,

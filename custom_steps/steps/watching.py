@@ -10,6 +10,7 @@ from custom_steps.compiler.code import Code, kernel_routine
 from custom_steps.compiler.routines import Argument, Buffer
 from custom_steps.compiler.source import TUNING
 from custom_steps.kernels import loop, probation
+from custom_steps.kernels.packing import POSITIVE
 from custom_steps.symbolic.expressions import Variable
 
 ON_PROBATION = "runs only if tuning shows slow mixing"
@@ -19,13 +20,15 @@ _MOST_ELEMENTS = 20  # Of each variable.
 def watch(
     code: Code, variables: Sequence[Variable], kernel: Callable[..., None], *settings: Argument
 ) -> None:
-    positive = np.concatenate([v.lower[:_MOST_ELEMENTS] > 0 for v in variables]).astype(np.int64)
-    values, start = Buffer(positive.size), 0
+    kinds = np.concatenate(
+        [(v.lower[:_MOST_ELEMENTS] > 0) * (v.packing or POSITIVE) for v in variables]
+    ).astype(np.int64)
+    values, start = Buffer(kinds.size), 0
     for variable in variables:
         count = min(variable.size, _MOST_ELEMENTS)
         code.run(kernel_routine(loop.copy_first, values, start, variable, count))
         start += count
-    code.run(kernel_routine(kernel, values, positive, *settings))
+    code.run(kernel_routine(kernel, values, kinds, *settings))
 
 
 def sums_for(variables: Sequence[Variable]) -> Buffer:

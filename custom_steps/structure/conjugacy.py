@@ -13,11 +13,11 @@ from functools import partial
 from typing import Any
 
 from custom_steps.kernels import draws
+from custom_steps.kernels.packing import BELOW_ONE, LARGEST, SMALLEST
 from custom_steps.structure.factors import Declined
 from custom_steps.structure.sites import Site
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import ZERO, Expr
-from custom_steps.symbolic.operations import BELOW_ONE, LARGEST, SMALLEST
 from custom_steps.symbolic.printing import describe
 from custom_steps.symbolic.rewriting import Substitution
 

@@ -88,7 +88,7 @@ class Density:
 
 
 def split(origin: str, logp: Flat) -> list[Factor]:
-    """The factors of a log density. Terms that no variable can change are left out."""
+    """The factors of a log density, constraints first."""
     if logp.axis.size == 0:
         return []
     factors = list(_Splitter(origin).density(logp.axis, logp.value, _MOST_PARTITIONS))
@@ -121,6 +121,7 @@ class _Splitter:
         """Take apart sums, choices and limits, until a factor is one product on all of its rows."""
         if alg.is_data(expr):
             yield from self.constraint(rows, alg.combine(np.isfinite, expr))
+            yield Factor(self._origin, self._single, total("add", rows, expr))
             return
         if expr.op == "add":
             for term in expr.args:

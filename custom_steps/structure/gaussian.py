@@ -8,20 +8,20 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
+from custom_steps.kernels.packing import LARGEST
 from custom_steps.structure.derivatives import degree, design, partials
 from custom_steps.structure.elimination import eliminate
 from custom_steps.structure.factors import Declined, Factor, involving
 from custom_steps.structure.incidence import reads_per_row
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import ZERO, Array, Axis, Const, Expr, Read, Variable, unique
-from custom_steps.symbolic.operations import LARGEST
-from custom_steps.symbolic.rewriting import Substitution, total
+from custom_steps.symbolic.rewriting import Substitution, evaluate, total
 
 _MOST_ENTRIES = 10_000_000
 _MOST_OPERATIONS = 30_000_000
@@ -191,6 +191,21 @@ class GaussianSystem:
         kept = (column < 0) | (i >= j)
         shape = (self._keys.size + self.size, self.weight_count)
         self.assembly = sparse.csr_array((data[kept], (target[kept], source[kept])), shape)
+
+    def log_density(self, others: Substitution) -> Callable[[Mapping[str, Array]], float]:
+        """The log density that the system stands for at a state of the others, in NumPy."""
+        weights = [evaluate(others, weight, *weight.loops).ravel() for weight in self.weights]
+        entries, linear = np.split(self.assembly @ np.concatenate(weights), [self.rows.size])
+        columns = np.repeat(np.arange(self.size), np.diff(self.starts))
+        entries = np.where(self.rows == columns, entries / 2, entries)
+
+        def at(state: Mapping[str, Array]) -> float:
+            x = np.empty(self.size)
+            for variable in self.variables:
+                x[self.places(variable)] = state[variable.name]
+            return float(linear @ x - entries @ (x[self.rows] * x[columns]))
+
+        return at
 
     def places(self, variable: Variable) -> Array:
         """Where a variable's elements are in the solution."""

@@ -37,6 +37,13 @@ def incidence(expr: Expr, rows: Axis, variable: Variable) -> sparse.csr_array | 
         return None
 
 
+def pattern_of(factor: Factor, variable: Variable) -> sparse.csr_array:
+    """The same for a factor, with the full pattern written out."""
+    pattern = incidence(factor.value, factor.rows, variable)
+    everything = factor.rows.size, variable.size
+    return sparse.csr_array(np.ones(everything, dtype=bool)) if pattern is None else pattern
+
+
 def _pattern(expr: Expr, rows: Axis, variable: Variable) -> sparse.csr_array:
     result = sparse.csr_array((rows.size, variable.size), dtype=bool)
     seen = set()

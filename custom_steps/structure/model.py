@@ -12,9 +12,11 @@ import pymc as pm
 from pytensor.tensor import TensorVariable
 
 from custom_steps.graphs import model_graphs
+from custom_steps.graphs.atoms import is_discrete
 from custom_steps.graphs.lowering import Lowering
 from custom_steps.graphs.model_graphs import ModelGraphs
 from custom_steps.graphs.tensors import Tensor
+from custom_steps.kernels.packing import LARGEST, LARGEST_INTEGER
 from custom_steps.structure import factors as fac
 from custom_steps.structure.condensing import condensed
 from custom_steps.structure.factors import Factor
@@ -22,11 +24,15 @@ from custom_steps.structure.sites import Site
 from custom_steps.structure.starts import find_start
 from custom_steps.structure.states import State, candidate, confined
 from custom_steps.structure.supports import narrowed, tightened, within_bounds
-from custom_steps.structure.verification import agrees_with_pymc
+from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic import rewriting
-from custom_steps.symbolic.expressions import Array, Flat, Variable
-from custom_steps.symbolic.operations import LARGEST, LARGEST_INTEGER
+from custom_steps.symbolic.expressions import Array, Expr, Flat, Variable
 from custom_steps.symbolic.rewriting import Substitution, at_state
+
+# A part of a model that an audit can leave to PyMC: one of these kinds, and a name.
+type Part = tuple[str, str]
+TERM, VALUE, CONDITIONAL = "term", "value", "conditional"
+GRADIENT = ("gradient", "")
 
 
 @dataclass(frozen=True)
@@ -39,10 +45,13 @@ class Chart:
 
 
 class Structure:
-    """The variables are in PyMC's order, parents first. `factors` add up to the log density."""
+    """The variables are in PyMC's order, parents first.
 
-    def __init__(self, graphs: ModelGraphs) -> None:
-        self.graphs = graphs
+    The `factors` and the `constant` add up to the log density.
+    """
+
+    def __init__(self, graphs: ModelGraphs, distrusted: frozenset[Part] = frozenset()) -> None:
+        self.graphs, self.distrusted = graphs, distrusted
         self._straightened: Sequence[str] = ()
         self._charts: dict[str, Chart] = {}
         self._remembered: dict[Hashable, Any] = {}
@@ -60,8 +69,14 @@ class Structure:
         # The variables that more than their own prior confines.
         self.narrowed = {name for name in declared if declared[name] != self.variables[name]}
         self.lower = self.lowering() if self.narrowed else lower
-        self.factors = [f for f in condensed(factors) if f.is_constraint or f.value.variables]
-        self._distrust_mismatches()
+        factors = condensed(factors) + [
+            factor
+            for name in graphs.terms
+            if (TERM, name) in distrusted
+            for factor in self._whole_term(self.lower, name)
+        ]
+        self.factors = [f for f in factors if f.is_constraint or f.value.variables]
+        self.constant = fac.Density.of([f for f in factors if not f.value.variables]).value
 
     def remember[T](self, key: Hashable, compute: Callable[[], T]) -> T:
         """Work out once what depends only on this structure."""
@@ -83,11 +98,29 @@ class Structure:
         return Lowering(inputs | (others or {}), lambda: self._example)
 
     def named(self, name: str) -> Tensor:
-        """The value of a free variable or a Deterministic."""
-        graphs = self.graphs
-        return self.remember(
-            ("named", name), lambda: self.lower(*graphs.natural([graphs.model[name]]))
-        )
+        """The value of a free variable, of its transformed form or of a Deterministic."""
+
+        def lowered() -> Tensor:
+            graph = self.graphs.stored(name)
+            is_ours = (VALUE, name) not in self.distrusted
+            return self.lower.literally(graph) if is_ours else self.lower.whole(graph)
+
+        return self.remember(("named", name), lowered)
+
+    def log_jacobian(self) -> Expr:
+        """What PyMC adds to the log density for its transforms."""
+        terms = []
+        for name in (name for name in self.variables if self.has_chart(name)):
+            x, chart = self.variables[name], self.graphs.chart(name)
+            if self.graphs.is_plain_simplex(name):  # PyMC's form would take three more passes.
+                flat = Tensor.reading(x, x.shape).flat
+                value = alg.add(alg.log(flat.value), np.log(x.shape[-1]) / x.shape[-1])
+            else:
+                forward = {chart.coordinates: self.chart(name).forward}
+                flat = self.lowering(forward)(chart.log_jacobian).flat
+                value = flat.value
+            terms.append(rewriting.total("add", flat.axis, value))
+        return alg.add(*terms)
 
     def blanket(self, *variables: Variable) -> list[Factor]:
         return fac.involving(self.factors, variables)
@@ -139,6 +172,10 @@ class Structure:
 
     def chart(self, name: str) -> Chart:
         def lowered() -> Chart:
+            if self.graphs.transform(name) is None:
+                variable = self.variables[name]
+                plain = Variable(name, variable.shape)
+                return Chart(plain, *(Tensor.reading(x, x.shape) for x in (variable, plain)))
             graphs = self.graphs.chart(name)
             forward = self.lower(graphs.forward)
             coordinates = Variable(name, forward.shape)
@@ -152,15 +189,13 @@ class Structure:
         """The state that one of PyMC's points stands for."""
         state: State = {}
         for name in self.variables:
-            value = np.asarray(point[self.graphs.point_name(name)], dtype=float)
-            state[name] = (
-                self._decoded(name, value, state) if self.graphs.transform(name) else value
-            )
+            value = np.array(point[self.graphs.point_name(name)], dtype=float)
+            state[name] = self.decoded(name, value, state) if self.graphs.transform(name) else value
         return state
 
     def round_trip(self, name: str, state: State) -> Array:
         """A value after its transform and the inverse: unchanged, if it is one they allow."""
-        return self._decoded(name, self.evaluate(self.chart(name).forward.flat, state), state)
+        return self.decoded(name, self.evaluate(self.chart(name).forward.flat, state), state)
 
     def evaluate(
         self, flat: Flat, state: State, others: Mapping[Variable, Array] | None = None
@@ -168,7 +203,7 @@ class Structure:
         known = {self.variables[name]: value for name, value in state.items()} | dict(others or {})
         return rewriting.evaluate(at_state(known), flat.value, flat.axis).reshape(flat.shape)
 
-    def _decoded(self, name: str, coordinates: Array, state: State) -> Array:
+    def decoded(self, name: str, coordinates: Array, state: State) -> Array:
         chart, variable = self.chart(name), self.variables[name]
         value = self.evaluate(chart.backward.flat, state, {chart.coordinates: coordinates})
         return np.clip(value.ravel(), variable.lower, variable.upper).reshape(variable.shape)
@@ -182,6 +217,10 @@ class Structure:
             factors = [replace(factor, value=substitute(factor.value)) for factor in factors]
             factors += within_bounds(variable, chart.backward.flat)
             factors += fac.split(name, jacobian.flat)
+            if self.graphs.is_circular(name):  # One turn, so that each angle has one coordinate.
+                factors += within_bounds(
+                    variable, Tensor.reading(chart.coordinates, variable.shape).flat
+                )
         return factors
 
     def _in_chart(self, name: str, coordinates: Variable) -> Lowering:
@@ -189,54 +228,56 @@ class Structure:
         return self.lowering({self.graphs.chart(name).coordinates: reading})
 
     def _unbounded(self, name: str) -> Variable:
-        discrete = model_graphs.is_discrete(self.graphs.rvs[name])
+        discrete = is_discrete(self.graphs.rvs[name])
         largest = LARGEST_INTEGER if discrete else LARGEST
         shape, simplex = self._example[name].shape, self.graphs.is_simplex(name)
         if name in self.graphs.lattices:  # A byte a site, so that a vector instruction takes many.
             return Variable(name, shape, 0, 1, discrete=True, dtype=np.uint8)
-        return Variable(name, shape, -largest, largest, discrete=discrete, simplex=simplex)
+        ends, precise = (
+            (-largest, largest),
+            name not in {*self.graphs.atoms, *self.graphs.hidden_atoms},
+        )
+        return Variable(name, shape, *ends, discrete=discrete, simplex=simplex, precise=precise)
 
     def _term(self, lowering: Lowering, name: str) -> list[Factor]:
-        graph = self.graphs.terms[name]
+        limits = self._limits(lowering, name)
+        if (TERM, name) in self.distrusted:  # It is added last, so that nothing simplifies it.
+            return limits
         try:
-            logp = lowering.strictly(graph)
+            return limits + fac.split(name, lowering.strictly(self.graphs.terms[name]).flat)
         except NotImplementedError:
-            logp = lowering.whole(graph.sum(), shape=())
+            return limits + self._whole_term(lowering, name)
         except IndexError as error:
             raise IndexError(f"in the density of {name}, {error}") from None
-        return self._limits(lowering, name) + fac.split(name, logp.flat)
+
+    def _whole_term(self, lowering: Lowering, name: str) -> list[Factor]:
+        return fac.split(name, lowering.whole(self.graphs.terms[name].sum(), shape=()).flat)
 
     def _limits(self, lowering: Lowering, name: str) -> list[Factor]:
         limits = self.graphs.limits.get(name, [])
         return [factor for limit in limits for factor in fac.require(name, lowering(limit).flat)]
 
-    def _whole_term(self, name: str) -> list[Factor]:
-        whole = self.lower.whole(self.graphs.terms[name].sum(), shape=())
-        return self._limits(self.lower, name) + fac.split(name, whole.flat)
-
-    def _distrust_mismatches(self) -> None:
-        """Leave to PyMC's own code any term whose factors do not change as the term does."""
-        try:
-            states = self.probes()
-        except (ValueError, IndexError):  # The user may yet give a start, or be told what is wrong.
-            return
-        wrong = [name for name in self.graphs.terms if not agrees_with_pymc(self, name, states)]
-        if wrong:
-            self.factors = [factor for factor in self.factors if factor.origin not in wrong]
-            self.factors += [factor for name in wrong for factor in self._whole_term(name)]
-            self._remembered.clear()
-
 
 class _Memo:
-    """Kept on the model, so that it lives as long as the model. Pickles as empty."""
+    """Kept on the model, so that it lives as long as the model. Only `distrusted` is pickled."""
 
+    distrusted: frozenset[Part] = frozenset()
     definition: Sequence[Any] = ()
     digest = b""
     graphs: ModelGraphs
     structure: Structure
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Memo, ()
+        return _Memo, (), {"distrusted": self.distrusted}
+
+
+def distrust(model: pm.Model, parts: Collection[Part]) -> bool:
+    """Leave some parts of a model to PyMC from now on. False if they have been already."""
+    memo = vars(model).setdefault("_custom_steps", _Memo())
+    if memo.distrusted.issuperset(parts):
+        return False
+    memo.distrusted, memo.digest = memo.distrusted.union(parts), b""
+    return True
 
 
 def structure_of(model: pm.Model) -> Structure:
@@ -252,6 +293,6 @@ def structure_of(model: pm.Model) -> Structure:
         memo.graphs, memo.definition, memo.digest = ModelGraphs(model), definition, b""
     digest = model_graphs.data_digest([*variables, *model.rvs_to_values.values()])
     if digest != memo.digest:
-        memo.structure = Structure(memo.graphs)
+        memo.structure = Structure(memo.graphs, memo.distrusted)
         memo.digest = digest
     return memo.structure

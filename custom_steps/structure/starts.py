@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from custom_steps.kernels.packing import LARGEST, SMALLEST
+from custom_steps.structure.derivatives import design
 from custom_steps.structure.factors import Density, Factor, prior_of
 from custom_steps.structure.incidence import incidence
 from custom_steps.structure.sites import Site
@@ -21,7 +23,8 @@ from custom_steps.structure.states import (
     inside,
     substitution,
 )
-from custom_steps.symbolic.expressions import Array, Flat, Variable
+from custom_steps.symbolic import algebra as alg
+from custom_steps.symbolic.expressions import ONE, Array, Flat, Variable
 from custom_steps.symbolic.rewriting import evaluate
 
 if TYPE_CHECKING:
@@ -77,26 +80,39 @@ def require_possible(structure: Structure, state: State) -> None:
         raise ValueError(f"impossible start: {_impossible(structure, broken)}; set initvals")
 
 
-def find_start(structure: Structure, rng: np.random.Generator, given: State | None = None) -> State:
+def find_start(
+    structure: Structure,
+    rng: np.random.Generator,
+    given: State | None = None,
+    strategies: Mapping[str, str] | None = None,
+) -> State:
     """A state of positive probability in which the `given` variables have those values.
 
+    Variables with `strategies` start where PyMC's words for them say, if that is possible.
     Elements that break a row are moved until none does (Moser and Tardos, 2010).
     """
-    given = given or {}
+    given, strategies = given or {}, strategies or {}
     _require_inside(structure, given)
     variables, graphs = structure.variables, structure.graphs
-    state = confined(variables, candidate(graphs, rng, given), rng)
-    state |= {n: _within_its_prior(structure, n, state) for n in variables if n not in given}
+    state = confined(variables, candidate(graphs, rng, given, strategies=strategies), rng)
+    for name in (name for name in variables if graphs.is_ordered(name) and name not in given):
+        state[name] = _in_order(structure, name, state, rng)
+    jittered = [name for name in variables if name not in {*given, *strategies}]
+    state |= {name: _within_its_prior(structure, name, state) for name in jittered}
+    for name in jittered:
+        state[name] = _moderated(structure, name, state, rng)
     for name in (name for name in graphs.lattices if name not in given):
         state[name] = anywhere(variables[name], rng).reshape(variables[name].shape)
     # Latent presence and survival are repaired at once by setting them to one.
     ends, shrinks = ["upper", "lower"], 3
     for attempt in range(_MOST_REPAIRS):
         if not (broken := _broken_rows(structure, state)):
-            return _with_informed_labels(structure, state, given, rng)
+            return _with_informed_labels(structure, state, jittered, rng)
         movable = [variable for name, variable in variables.items() if name not in given]
         if not (blamed := _blame(broken, movable)):
             raise ValueError(f"impossible start: {_impossible(structure, broken)}")
+        if attempt % 2 == 0 and _meet_equations(structure, state, broken, movable, rng):
+            continue
         if ends:
             if not _push(state, blamed, ends[0]):
                 ends.pop(0)
@@ -111,8 +127,8 @@ def find_start(structure: Structure, rng: np.random.Generator, given: State | No
         fresh = confined(variables, candidate(graphs, rng, given), rng)
         for variable, mask in blamed.items():
             name = variable.name
-            if graphs.is_curved(name):
-                state[name] = fresh[name]
+            if graphs.is_curved(name) or (graphs.is_ordered(name) and attempt % 2):
+                state[name] = _in_order(structure, name, state | {name: fresh[name]}, rng)
                 continue
             wide = anywhere(variable, rng, spread=10 ** rng.uniform(-1, 1 + attempt / 40))
             new = fresh[name].ravel() if rng.random() < 0.3 else wide
@@ -121,8 +137,62 @@ def find_start(structure: Structure, rng: np.random.Generator, given: State | No
     raise ValueError(f"found no possible start: {_impossible(structure, broken)}; set initvals")
 
 
+def _in_order(structure: Structure, name: str, state: State, rng: np.random.Generator) -> Array:
+    """A value with its ties broken. PyMC's default for an ordered variable may be all ties."""
+    coordinates = structure.evaluate(structure.chart(name).forward.flat, state)
+    if np.isfinite(coordinates).all():
+        return state[name]
+    gaps = rng.uniform(-1, 1, coordinates.shape) - np.log(coordinates.shape[-1])
+    return structure.decoded(name, np.where(np.isfinite(coordinates), coordinates, gaps), state)
+
+
+def _meet_equations(
+    structure: Structure,
+    state: State,
+    broken: list[tuple[Factor, Array]],
+    movable: list[Variable],
+    rng: np.random.Generator,
+) -> bool:
+    """Share out what counts lack of their fixed totals. True if any of them moved."""
+    for factor, rows in broken:
+        if not (factor.is_constraint and factor.value.op == "eq"):
+            continue
+        excess = alg.subtract(*factor.value.args)
+        counts = [x for x in movable if x.discrete and x in excess.variables]
+        for x in (counts[i] for i in rng.permutation(len(counts))):
+            slopes = design(excess, factor.rows, x)
+            if slopes is None or slopes[1] != ONE:
+                continue
+            values, old = state[x.name].flatten(), state[x.name]
+            gaps = evaluate(substitution(structure.variables, state), excess, factor.rows)
+            for row in np.flatnonzero(rows):
+                entries = slopes[0][[row]]
+                _share_out(x, values, entries.indices, entries.data, -gaps[row], rng)
+            state[x.name] = values.reshape(x.shape)
+            if (state[x.name] != old).any():
+                return True
+    return False
+
+
+def _share_out(
+    x: Variable, values: Array, at: Array, slopes: Array, amount: float, rng: np.random.Generator
+) -> None:
+    """Change a weighted sum of some elements by up to `amount`, within their bounds."""
+    at, slopes = at[slopes != 0], slopes[slopes != 0]
+    for _ in range(_MOST_REPAIRS):
+        signs = np.sign(amount * slopes)
+        room = np.where(signs > 0, x.upper[at] - values[at], values[at] - x.lower[at])
+        weights = np.minimum(room, abs(values[at]) + 1) * (abs(slopes) <= abs(amount))
+        if not weights.any():
+            return
+        count = abs(amount) // abs(slopes[weights > 0]).max()
+        change = signs * np.minimum(rng.multinomial(count, weights / weights.sum()), room)
+        values[at] += change
+        amount -= change @ slopes
+
+
 def _with_informed_labels(
-    structure: Structure, state: State, given: State, rng: np.random.Generator
+    structure: Structure, state: State, names: Collection[str], rng: np.random.Generator
 ) -> State:
     """Draw labels given the other starts, so that they keep what the priors say of classes.
 
@@ -131,7 +201,7 @@ def _with_informed_labels(
     for name, variable in structure.variables.items():
         count = variable.upper.max(initial=0) - variable.lower.min(initial=0) + 1
         is_labels = variable.discrete and count <= min(_MOST_CLASSES, variable.size / 4)
-        if name in given or not is_labels or (site := _site_apart(structure, variable)) is None:
+        if name not in names or not is_labels or (site := _site_apart(structure, variable)) is None:
             continue
         values = np.arange(variable.lower.min(), variable.upper.max() + 1)
         candidates = np.clip(values[:, None], variable.lower, variable.upper)
@@ -168,7 +238,13 @@ def _within_its_prior(structure: Structure, name: str, state: State) -> Array:
     """
     variable, value = structure.variables[name], state[name]
     prior = prior_of(variable, structure.factors)
-    if variable.discrete or any(f.is_constraint or f.value.variables != {variable} for f in prior):
+    if (
+        variable.discrete
+        or name in structure.graphs.with_parts
+        or structure.graphs.is_ordered(name)
+    ):
+        return value
+    if any(f.is_constraint or f.value.variables != {variable} for f in prior):
         return value
     density, only = structure.remember(("prior", name), lambda: Density.of(prior)), {name: variable}
     centre = structure.remember("centre", lambda: central_state(structure))[name]
@@ -178,6 +254,25 @@ def _within_its_prior(structure: Structure, name: str, state: State) -> Array:
             break
         value = (value + centre) / 2
     return value
+
+
+def _moderated(structure: Structure, name: str, state: State, rng: np.random.Generator) -> Array:
+    """A positive value near one in place of an extreme one, if the model much prefers that.
+
+    PyMC starts a LogNormal at its mean, which may be a million times its median. From there a
+    first sweep can throw a hierarchy far into a funnel.
+    """
+    x, value, graphs = structure.variables[name], state[name], structure.graphs
+    is_positive = (x.lower == SMALLEST).all() and (x.upper == LARGEST).all()
+    if not is_positive or graphs.has_initval(name) or (abs(np.log(value)) < 3).all():
+        return value
+    options = value, np.exp(rng.uniform(-1, 1, x.shape))
+    density = structure.remember(("blanket", name), lambda: Density.of(structure.blanket(x)))
+    try:
+        old, new = (density_at(density, structure.variables, state | {name: v}) for v in options)
+    except IndexError:
+        return value
+    return options[1] if np.isfinite(new) and not old > new - 10 * x.size else value
 
 
 def _blame(broken: list[tuple[Factor, Array]], variables: list[Variable]) -> dict[Variable, Array]:

@@ -27,6 +27,7 @@ def candidate(
     given: State | None = None,
     *,
     dispersed: bool = True,
+    strategies: Mapping[str, str] | None = None,
 ) -> State:
     """Real values jittered around PyMC's defaults, and integers drawn from their priors."""
 
@@ -37,6 +38,8 @@ def candidate(
             values = interpreter.evaluate(starts, fixed, rng)
         return {name: np.array(x, dtype=float) for name, x in zip(by_name, values, strict=True)}
 
+    if strategies:
+        return computed(graphs.start_graphs(dispersed=dispersed, strategies=strategies))
     try:
         return computed(graphs.dispersed_starts if dispersed else graphs.central_starts)
     except (ValueError, NotImplementedError):  # A prior has no draws, or none for its parameters.

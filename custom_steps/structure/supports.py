@@ -8,13 +8,13 @@ from functools import partial
 
 import numpy as np
 
+from custom_steps.kernels.packing import LARGEST, SMALLEST
 from custom_steps.structure.factors import Factor, involving, require, resplit
 from custom_steps.structure.pinning import pinned
 from custom_steps.structure.separation import linear_limit
 from custom_steps.structure.sites import single_reads
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import Array, Const, Flat, Read, Variable
-from custom_steps.symbolic.operations import LARGEST, SMALLEST
 from custom_steps.symbolic.rewriting import Substitution
 
 
@@ -63,7 +63,7 @@ def tightened(variable: Variable, factors: Iterable[Factor]) -> tuple[Variable, 
             values = np.full(factor.rows.size, loosest)
         else:
             continue
-        if not variable.discrete and alg.is_data(bound):
+        if variable.precise and alg.is_data(bound):
             values = _just_inside(values, sign)
         tighten.at(ends, reads[0].position.positions(factor.rows), values)
     if not (lower <= upper).all():
@@ -73,7 +73,7 @@ def tightened(variable: Variable, factors: Iterable[Factor]) -> tuple[Variable, 
 
 
 def _just_inside(ends: Array, sign: int) -> Array:
-    """A real variable never sits on its bound, so that its logarithms there stay finite."""
+    """Unless it has a point mass there, a real variable never sits on its bound."""
     return np.where(ends == 0, sign * SMALLEST, np.nextafter(ends, sign * np.inf))
 
 

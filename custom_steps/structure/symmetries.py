@@ -15,6 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from custom_steps.graphs.tensors import Tensor
+from custom_steps.kernels.packing import SMALLEST
 from custom_steps.structure import factors as fac
 from custom_steps.structure.derivatives import degree, design, partials
 from custom_steps.structure.factors import Factor
@@ -32,7 +33,6 @@ from custom_steps.symbolic.expressions import (
     Variable,
     unique,
 )
-from custom_steps.symbolic.operations import SMALLEST
 from custom_steps.symbolic.rewriting import Substitution, gather, total
 
 _MOST_SHIFTED = 20

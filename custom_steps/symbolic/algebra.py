@@ -7,11 +7,13 @@ density meet. A rule applies only where the operands' intervals prove it.
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeGuard
 
 import numpy as np
 
+from custom_steps.kernels.packing import LARGEST
 from custom_steps.symbolic.expressions import (
     MINUS_ONE,
     ONE,
@@ -26,7 +28,7 @@ from custom_steps.symbolic.expressions import (
     is_plain,
     unique,
 )
-from custom_steps.symbolic.operations import ANYTHING, LARGEST, OPERATIONS
+from custom_steps.symbolic.operations import ANYTHING, OPERATIONS
 
 type Operand = Expr | float
 
@@ -107,7 +109,7 @@ def _node(op: str, *args: Expr) -> Expr:
         return table
     operation = OPERATIONS[op]
     bounds = operation.bounds(*(arg.bounds for arg in args))
-    if operation.costly and any(arg.bounds == ANYTHING for arg in args):
+    if not (operation.is_test or op == "where") and any(arg.may_be_nan for arg in args):
         bounds = ANYTHING
     elif bounds.low == bounds.high and (not operation.costly or all(map(_is_pinned, args))):
         return Const(bounds.low)
@@ -163,7 +165,7 @@ def mul(*operands: Operand) -> Expr:
         if is_data(part):
             coefficient = combine(np.multiply, coefficient, part)
         else:
-            base, exponent = split_power(part)
+            base, exponent = _as_power(part)
             exponents[base] = exponents.get(base, 0.0) + exponent
     if coefficient == ZERO:
         return ZERO
@@ -177,6 +179,12 @@ def mul(*operands: Operand) -> Expr:
     if len(powers) == 1 and powers[0].op == "add" and coefficient != ONE and coefficient.finite:
         return add(*(mul(coefficient, term) for term in powers[0].args))
     return _scaled(coefficient, _join("mul", powers, ONE))
+
+
+def _as_power(x: Expr) -> tuple[Expr, float]:
+    """Like `split_power`, but a root that may be NaN is left whole, so that it stays NaN."""
+    base, exponent = split_power(x)
+    return (base, exponent) if exponent.is_integer() or base.bounds.low >= 0 else (x, 1.0)
 
 
 def negate(x: Operand) -> Expr:
@@ -195,13 +203,16 @@ def power(base: Expr, exponent: Operand) -> Expr:
     exponent = as_expr(exponent)
     p = number(exponent)
     if p is None:
-        if base.bounds.low > 0 and not (isinstance(base, Const) and exponent.integer):
+        is_plain_power = base.bounds.low > 0 and base.finite and exponent.finite
+        if is_plain_power and not (isinstance(base, Const) and exponent.integer):
             return exp(mul(exponent, log(base)))
+        return _node("power", base, exponent)
+    if not math.isfinite(p):
         return _node("power", base, exponent)
     if p in (0, 1):
         return base if p else ONE
     whole = p.is_integer()
-    inner, inner_exponent = split_power(base)
+    inner, inner_exponent = _as_power(base)
     if inner is not base and (whole or inner.bounds.low >= 0):
         return power(inner, inner_exponent * p)
     if base.op == "mul" and (whole or all(part.bounds.low >= 0 for part in base.args)):
@@ -274,7 +285,8 @@ def logsumexp(first: Expr, *rest: Expr) -> Expr:
 
 def share_of(log_weight: Expr, largest: Expr) -> Expr:
     """A weight over the largest one, or zero if that is zero."""
-    return _node("exp", _node("deviation", log_weight, maximum(largest, as_expr(-LARGEST))))
+    shift = minimum(maximum(largest, as_expr(-LARGEST)), as_expr(sys.float_info.max))
+    return _node("exp", _node("deviation", log_weight, shift))
 
 
 def _has_exp(x: Expr) -> bool:
@@ -295,15 +307,15 @@ def absolute(x: Expr) -> Expr:
 
 
 def maximum(a: Expr, b: Expr) -> Expr:
-    if a.bounds.low >= b.bounds.high or b.bounds.low >= a.bounds.high:
-        return a if a.bounds.low >= b.bounds.high else b
-    return _node("max", a, b)
+    return b if _never_above(a, b) else a if _never_above(b, a) else _node("max", a, b)
 
 
 def minimum(a: Expr, b: Expr) -> Expr:
-    if a.bounds.high <= b.bounds.low or b.bounds.high <= a.bounds.low:
-        return a if a.bounds.high <= b.bounds.low else b
-    return _node("min", a, b)
+    return a if _never_above(a, b) else b if _never_above(b, a) else _node("min", a, b)
+
+
+def _never_above(a: Expr, b: Expr) -> bool:
+    return a.bounds.high <= b.bounds.low and not (a.may_be_nan or b.may_be_nan)
 
 
 def less(a: Expr, b: Expr) -> Expr:
@@ -313,7 +325,7 @@ def less(a: Expr, b: Expr) -> Expr:
 
 
 def at_most(a: Expr, b: Expr) -> Expr:
-    if a.bounds.high <= b.bounds.low:
+    if _never_above(a, b):
         return ONE
     if a == ZERO and len(terms(b)) == 2:
         # A difference of two cumulative probabilities only asks for their arguments to be in order.
@@ -352,6 +364,8 @@ def truth(x: Expr) -> Expr:
 
 def negation(x: Expr) -> Expr:
     match x.op:
+        case "lt" | "le" if any(arg.may_be_nan for arg in x.args):
+            pass  # With NaN, both a comparison and its opposite fail.
         case "lt":
             return at_most(x.args[1], x.args[0])
         case "le":

@@ -17,7 +17,9 @@ from typing import Any, TypeGuard
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from custom_steps.symbolic.operations import LARGEST, Interval
+from custom_steps.kernels import packing
+from custom_steps.kernels.packing import BELOW_ONE, LARGEST, SMALLEST
+from custom_steps.symbolic.operations import ANYTHING, Interval
 
 type Array = NDArray[Any]
 
@@ -80,7 +82,11 @@ class Source(Keyed):
 
 
 class Variable(Source):
-    """Part of a chain's state. Expressions assume that it lies within its (closed) bounds."""
+    """Part of a chain's state. Expressions assume that it lies within its (closed) bounds.
+
+    A `precise` variable is real and never on a bound. It keeps its distance to 0 and to 1, in the
+    form that `packing` names.
+    """
 
     def __init__(
         self,
@@ -91,6 +97,7 @@ class Variable(Source):
         *,
         discrete: bool = False,
         simplex: bool = False,
+        precise: bool = False,
         dtype: type = float,
     ) -> None:
         self.name = name
@@ -100,12 +107,42 @@ class Variable(Source):
         self.upper = np.broadcast_to(upper, self.size).astype(float)
         self.discrete = discrete
         self.simplex = simplex
+        self.precise = precise and not discrete
         self.dtype = dtype
         self.key = _digest(next(_serial_numbers))
 
     @cached_property
     def variables(self) -> frozenset[Variable]:
         return frozenset([self])
+
+    @cached_property
+    def packing(self) -> int:
+        lower, upper = self.lower, self.upper
+        if not (self.precise and self.size and (lower > 0).all()):
+            return packing.PLAIN
+        at_one, well_below_one = upper == BELOW_ONE, 1 - 2 * packing.SMALL_GAP
+        if at_one.any() and (np.where(at_one, lower, upper) < well_below_one).all():
+            return packing.UNIT
+        is_open = (lower == SMALLEST) | (upper == LARGEST)
+        return packing.POSITIVE if is_open.any() else packing.PLAIN
+
+    @cached_property
+    def stored_bounds(self) -> tuple[Array, Array]:
+        """The bounds on the values as they are stored."""
+        if not self.packing:
+            return self.lower, self.upper
+        top = BELOW_ONE if self.packing == packing.UNIT else LARGEST
+        return (
+            np.where(self.lower == SMALLEST, packing.LOWEST_STORED, self.lower),
+            np.where(self.upper == top, packing.HIGHEST_STORED, self.upper),
+        )
+
+    def natural(self, stored: Array) -> Array:
+        """Stored values as the nearest natural ones, in the variable's shape."""
+        if self.packing == packing.UNIT:
+            stored = np.where(stored > 1, 1 - 1 / np.maximum(stored, 1), stored)
+        values = np.clip(stored, self.lower, self.upper) if self.packing else stored
+        return values.astype(float).reshape(self.shape)
 
     @property
     def is_binary(self) -> bool:
@@ -114,7 +151,7 @@ class Variable(Source):
     def within(self, lower: ArrayLike, upper: ArrayLike) -> Variable:
         """A new variable like this one, with other bounds."""
         dtype = self.dtype if (np.asarray(upper) <= 1).all() else float
-        kind = {"discrete": self.discrete, "simplex": self.simplex}
+        kind = {"discrete": self.discrete, "simplex": self.simplex, "precise": self.precise}
         return Variable(self.name, self.shape, lower, upper, **kind, dtype=dtype)
 
 
@@ -182,6 +219,10 @@ class Expr(Keyed):
         return math.isfinite(self.bounds.low) and math.isfinite(self.bounds.high)
 
     @property
+    def may_be_nan(self) -> bool:
+        return self.bounds == ANYTHING
+
+    @property
     def binary(self) -> bool:
         return self.integer and self.bounds.low >= 0 and self.bounds.high <= 1
 
@@ -224,7 +265,7 @@ class Const(Expr):
     @cached_property
     def bounds(self) -> Interval:  # type: ignore[override]
         low, high = float(self.values.min()), float(self.values.max())
-        return Interval(-math.inf, math.inf) if math.isnan(low) else Interval(low, high)
+        return ANYTHING if math.isnan(low) else Interval(low, high)
 
     @cached_property
     def integer(self) -> bool:  # type: ignore[override]
@@ -269,7 +310,7 @@ class Read(Expr):
         elif isinstance(source, Bins):
             self.bounds = source.body.bounds.summed(0, source.axis.size)
         else:
-            self.bounds = Interval(-math.inf, math.inf)
+            self.bounds = ANYTHING
 
     @property
     def variable(self) -> Variable:

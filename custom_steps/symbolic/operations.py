@@ -12,11 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-# Real variables stay inside these, which leaves room to take reciprocals without overflow.
-LARGEST = 1e300
-SMALLEST = 1e-300
-LARGEST_INTEGER = 2.0**53
-BELOW_ONE = math.nextafter(1.0, 0.0)
+from custom_steps.kernels.packing import BELOW_ONE
 
 # What each fold gives for no rows.
 IDENTITIES = {
@@ -47,6 +43,8 @@ class Interval(NamedTuple):
         return _product(self, Interval(fewest, most)) if _finite(self) else ANYTHING
 
     def folded(self, fold: str, fewest: int, most: int) -> Interval:
+        if self == ANYTHING:
+            return self
         if fold == "add":
             return self.summed(fewest, most)
         if fold == "mul":
@@ -85,7 +83,7 @@ def _product(*factors: Interval) -> Interval:
 
 def _power(base: Interval, exponent: Interval) -> Interval:
     p = exponent.low
-    if p != exponent.high or (base.low < 0 and p != round(p)):
+    if p != exponent.high or (base.low < 0 and p % 1 != 0):
         return ANYTHING
     spans_zero = base.low <= 0 <= base.high
     if p < 0 and spans_zero:
@@ -94,6 +92,34 @@ def _power(base: Interval, exponent: Interval) -> Interval:
         ends = [float(np.float64(end) ** p) for end in (*base, *([0] if spans_zero else []))]
     result = Interval(max(min(ends), math.ulp(0)) if base.low > 0 else min(ends), max(ends))
     return result.saturated() if _finite(base) else result
+
+
+def _whole_power(base: Interval, exponent: Interval) -> Interval:
+    if exponent.low == exponent.high or exponent.low < 0 or not _finite(base, exponent):
+        return _power(base, exponent)
+    return Interval(min(base.low, 1), FINITE.high) if base.low >= 0 else FINITE
+
+
+def _ratio(a: Interval, b: Interval) -> Interval:
+    if b.low <= 0 <= b.high or not _finite(a, b):
+        return ANYTHING
+    corners = [x / y for x in a for y in b]
+    return Interval(min(corners), max(corners)).saturated()
+
+
+def _floor_ratio(a: Interval, b: Interval) -> Interval:
+    if (ratio := _ratio(a, b)) == ANYTHING:
+        return ratio
+    corners = [x // y for x in a for y in b]
+    return Interval(min(corners), max(corners)).saturated()
+
+
+def _single(x: Any) -> Any:
+    return np.asarray(x, np.float32).astype(float)
+
+
+def _periodic(x: Interval) -> Interval:
+    return Interval(-1, 1) if _finite(x) else ANYTHING
 
 
 def _rising(
@@ -135,10 +161,15 @@ class Operation:
     bounds: Callable[..., Interval] = lambda *_: ANYTHING
     integer: bool | None = False  # None: when the arguments are.
     costly: bool = False
+    is_test: bool = False
 
 
 def _test(compute: Callable[..., Any], source: str) -> Operation:
-    return Operation(compute, source, _always(Interval(0, 1)), integer=True)
+    return Operation(compute, source, _always(Interval(0, 1)), integer=True, is_test=True)
+
+
+def _literal(compute: Callable[..., Any], name: str, bounds: Callable[..., Interval]) -> Operation:
+    return Operation(compute, f"literal.{name}({{}}, {{}})", bounds)
 
 
 def _rounding(compute: Callable[..., Any], source: str) -> Operation:
@@ -169,26 +200,37 @@ OPERATIONS = {
     ),
     "max": Operation(
         np.maximum,
-        "select({0} > {1}, {0}, {1})",
+        "select(({0} > {1}) | ({0} != {0}), {0}, {1})",
         lambda a, b: Interval(*map(max, a, b)),
         integer=None,
     ),
     "min": Operation(
         np.minimum,
-        "select({0} < {1}, {0}, {1})",
+        "select(({0} < {1}) | ({0} != {0}), {0}, {1})",
         lambda a, b: Interval(*map(min, a, b)),
         integer=None,
     ),
     "abs": Operation(np.abs, "abs({})", _absolute, integer=None),
     "mod": Operation(
         np.mod,
-        "{} % {}",
-        lambda _, b: Interval(0, b.high) if b.low > 0 else ANYTHING,
+        "literal.mod({}, {})",
+        lambda a, b: Interval(0, b.high) if b.low > 0 and _finite(a) else ANYTHING,
         integer=None,
     ),
     # A difference that the algebra leaves alone, to keep rounding errors small.
     "deviation": Operation(np.subtract, "{} - {}", lambda *x: FINITE if _finite(*x) else ANYTHING),
-    "floordiv": Operation(np.floor_divide, "{} // {}", integer=True),
+    "floordiv": Operation(np.floor_divide, "literal.floordiv({}, {})", _floor_ratio, integer=True),
+    "whole_power": Operation(np.power, "literal.raised({}, {})", _whole_power, True, costly=True),
+    # Arithmetic that is done as written, to the last digit.
+    "plus": _literal(np.add, "plus", _sum),
+    "minus": _literal(np.subtract, "minus", lambda a, b: _sum(a, Interval(-b.high, -b.low))),
+    "times": _literal(np.multiply, "times", _product),
+    "over": _literal(np.divide, "over", _ratio),
+    "raised": _literal(np.power, "raised", _power),
+    "root": _increasing(np.sqrt, "literal.root", domain=_HALF_LINE),
+    "log2": _increasing(np.log2, "literal.log2", domain=_HALF_LINE),
+    "log10": _increasing(np.log10, "literal.log10", domain=_HALF_LINE),
+    "single": Operation(_single, "float64(np.float32({}))", _rising(_single), integer=None),
     "and": _test(_folding(np.logical_and), " & "),
     "or": _test(_folding(np.logical_or), " | "),
     "lt": _test(np.less, "{} < {}"),
@@ -229,8 +271,8 @@ OPERATIONS = {
     ),
     "digamma": _special(special.digamma, "special.digamma({})"),
     "erfcx": _special(special.erfcx, "special.erfcx({})"),
-    "sin": _special(np.sin, "math.sin({})", Interval(-1, 1)),
-    "cos": _special(np.cos, "math.cos({})", Interval(-1, 1)),
+    "sin": Operation(np.sin, "math.sin({})", _periodic, costly=True),
+    "cos": Operation(np.cos, "math.cos({})", _periodic, costly=True),
     "tan": _special(np.tan, "math.tan({})"),
     "cosh": _special(np.cosh, "math.cosh({})", Interval(1, math.inf)),
     "arccos": _special(np.arccos, "math.acos({})"),

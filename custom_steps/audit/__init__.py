@@ -1,0 +1,1 @@
+"""Hold a run against PyMC's own arithmetic, and against the limits of floating point."""

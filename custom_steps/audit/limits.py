@@ -1,0 +1,147 @@
+"""The limits that floating point leaves. A chain that reaches one would give a wrong posterior."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from custom_steps.audit.arithmetic import TOLERANCE
+from custom_steps.audit.densities import OurDensity
+from custom_steps.kernels import packing
+from custom_steps.kernels.packing import BELOW_ONE, LARGEST, SMALLEST
+from custom_steps.kernels.special import LARGEST_TERMS
+from custom_steps.structure.differences import has_large_counts
+from custom_steps.structure.factors import Factor, involving
+from custom_steps.structure.model import Structure
+from custom_steps.structure.states import State, substitution
+from custom_steps.symbolic import algebra as alg
+from custom_steps.symbolic.expressions import ONE, Array, Expr, Read, Variable
+from custom_steps.symbolic.rewriting import Substitution, at_state, evaluate
+
+LARGE = 1e8  # Below this size, values and terms are nowhere near a limit.
+_ADRIFT, _ADRIFT_COUNT, _ADRIFT_LOGARITHM = 1e100, 2.0**51, 1e12
+_IMPROPER = "The posterior may be improper, or a prior too vague"
+
+
+class LimitReached(ValueError):
+    """The posterior has mass where floating point cannot follow it."""
+
+
+def require_settled(variable: Variable, stored: Array) -> None:
+    """Raise if a variable has run off to infinity, or towards a bound."""
+    if variable.packing:
+        lowest, highest = (packing.from_log.py_func(k * _ADRIFT_LOGARITHM) for k in (-1, 1))  # type: ignore[attr-defined]
+        if lowest < stored.min() and stored.max() < highest:
+            return
+        end = (
+            "0"
+            if stored.min() <= lowest
+            else "1"
+            if variable.packing == packing.UNIT
+            else "infinity"
+        )
+        where = f"{end}, past the limit of {_ADRIFT_LOGARITHM:g} on a logarithm"
+    elif abs(stored).max(initial=0) > (limit := _ADRIFT_COUNT if variable.discrete else _ADRIFT):
+        where = f"infinity, past the limit of {limit:.2g}"
+    else:
+        return
+    raise LimitReached(f"{variable.name} ran off to {where}. {_IMPROPER}")
+
+
+def strain(x: Variable, values: Array) -> Array:
+    """For rows of natural values, how near each comes to a limit. `LARGE` or more is near."""
+    sizes = abs(values)
+    if x.precise:
+        with np.errstate(divide="ignore", over="ignore"):
+            for ends in (x.lower, x.upper):
+                sizes = np.maximum(sizes, np.maximum(abs(ends), 1e-8) / abs(values - ends))
+    return sizes.max(axis=-1, initial=0)
+
+
+def require_precision(ours: OurDensity, state: State, inexact: Collection[str]) -> None:
+    """Raise if rounding matters at a state. The `inexact` variables move by comparing densities."""
+    structure = ours.structure
+    strained = [x for n, x in structure.variables.items() if strain(x, state[n].ravel()) >= LARGE]
+    for x in strained:
+        if not x.packing and x.name in inexact:
+            require_settled(x, state[x.name])
+        _require_clear_of_bounds(structure, x, state)
+    large = {name for name, value in ours.terms(state).items() if abs(value) >= LARGE}
+    at = substitution(structure.variables, state)
+    for factor in (factor for factor in structure.factors if not factor.is_constraint):
+        movers = [x for x in structure.variables.values() if x in factor.value.variables]
+        movers = [x for x in movers if x.name in inexact]
+        parts = [node for node in factor.value.walk() if node.op == "gammaln" and node.variables]
+        if factor.origin in large or not factor.value.variables.isdisjoint(strained):
+            parts.append(factor.value)
+        # With large counts, steps compute the density's changes, and those do not round.
+        if movers and parts and not all(_has_large_counts(structure, x) for x in movers):
+            _require_small_terms(factor, parts, movers, at, state)
+
+
+def _has_large_counts(structure: Structure, x: Variable) -> bool:
+    return any(has_large_counts(factor.value) for factor in structure.blanket(x))
+
+
+def _require_small_terms(
+    factor: Factor, parts: list[Expr], movers: list[Variable], at: Substitution, state: State
+) -> None:
+    sizes = (abs(evaluate(at, part, *part.loops)) for part in parts)
+    # The elements of an array each have their own share of the rows.
+    size = max(x[np.isfinite(x)].sum() for x in sizes) / min(x.size for x in movers)
+    if size > LARGEST_TERMS:
+        x = max(movers, key=lambda x: strain(x, state[x.name].ravel()))
+        value = max(state[x.name].flat, key=abs)
+        raise LimitReached(
+            f"{x.name} reached {value:.3g}, where the log density of {factor.origin} has terms "
+            f"past the limit of {LARGEST_TERMS:g}, and is lost in rounding. {_IMPROPER}"
+        )
+
+
+def _require_clear_of_bounds(structure: Structure, x: Variable, state: State) -> None:
+    values = state[x.name].ravel()
+    kept = np.isin(values, (SMALLEST, LARGEST)) if x.packing else np.zeros(x.size, dtype=bool)
+    kept |= (values == BELOW_ONE) & (x.packing == packing.UNIT)
+    for ends in (x.lower, x.upper) if x.precise else ():
+        is_packed = np.isin(ends, (SMALLEST, LARGEST, BELOW_ONE)[: 1 + x.packing]) & (x.packing > 0)
+        on_it = (abs(values - ends) <= 2 * abs(np.spacing(ends))) & ~is_packed
+        if on_it.any():
+            raise LimitReached(
+                f"{x.name} has mass nearer to its bound of {round(ends[on_it][0], 12):g} than "
+                "floating point can tell. Model its distance from that bound instead"
+            )
+    if kept.any():
+        _require_only_logarithms(structure, x, state, kept)
+
+
+def _require_only_logarithms(structure: Structure, x: Variable, state: State, at: Array) -> None:
+    """Beyond the range of floats only a value's logarithms are right, so only they may matter."""
+    same, values = x.within(x.lower, x.upper), state[x.name].ravel()
+    nudged = np.where(values == BELOW_ONE, 1 - 2.0**-40, values ** (14 / 15))
+    known = {structure.variables[name]: value for name, value in state.items()} | {same: values}
+    states = at_state(known), at_state(known | {x: np.where(at, nudged, values)})
+    for factor in involving(structure.factors, [x]):
+        value = Substitution(nodes=_exact_nodes(factor.value, x, same))(factor.value)
+        with np.errstate(invalid="ignore"):
+            first, second = (evaluate(s, value, factor.rows) for s in states)
+            changed = abs(first - second) > TOLERANCE
+        if changed.any():
+            raise LimitReached(
+                f"{x.name} has mass beyond the limit of floating point ({_limit(values[at][0])}), "
+                f"and the density of {factor.origin} needs more than its logarithm there. "
+                f"{_IMPROPER}"
+            )
+
+
+def _exact_nodes(expr: Expr, x: Variable, same: Variable) -> Mapping[Expr, Expr]:
+    nodes = {}
+    for read in (node for node in expr.walk() if isinstance(node, Read) and node.source == x):
+        twin = Read(same, read.position)
+        nodes[alg.log(read)] = alg.log(twin)
+        nodes[alg.subtract(ONE, read)] = alg.subtract(ONE, twin)
+    return nodes
+
+
+def _limit(value: float) -> str:
+    return "within 1e-16 of 1" if value == BELOW_ONE else f"{value:g}"

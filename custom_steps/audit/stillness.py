@@ -1,0 +1,53 @@
+"""Tell a discrete element that is stuck from one that is simply certain, by its conditional."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import special
+
+from custom_steps.audit.densities import OurDensity
+from custom_steps.structure.incidence import incidence, reads_per_row
+from custom_steps.structure.model import Structure
+from custom_steps.structure.states import State
+from custom_steps.symbolic.expressions import Array, Variable
+
+_MOVES_EXPECTED = 20  # A right step would have made so many.
+
+
+def stuck_elements(
+    ours: OurDensity, x: Variable, still: Array, states: Sequence[State], draws: int
+) -> list[int]:
+    """Those of the `still` elements that should have moved in so many draws, or that cannot."""
+    stuck = []
+    for i in still:
+        chances = np.array([_chance_of_moving(ours, x, i, state) for state in states])
+        is_locked = np.isnan(chances).all() and _is_tied_to_others(ours.structure, x, i)
+        if is_locked or np.nan_to_num(chances).mean() * draws > _MOVES_EXPECTED:
+            stuck.append(int(i))
+    return stuck
+
+
+def _chance_of_moving(ours: OurDensity, x: Variable, i: int, state: State) -> float:
+    """NaN if no other value nearby is possible."""
+    now, here, others = state[x.name].flat[i], ours(state), []
+    reach = 8 if x.upper[i] - x.lower[i] <= 8 else 1
+    for value in np.arange(max(x.lower[i], now - reach), min(x.upper[i], now + reach) + 1):
+        if value != now:
+            moved = state[x.name].copy()
+            moved.flat[i] = value
+            others.append(ours(state | {x.name: moved}) - here)
+    possible = [gap for gap in others if np.isfinite(gap)]
+    return special.expit(special.logsumexp(possible)) if possible else np.nan
+
+
+def _is_tied_to_others(structure: Structure, x: Variable, i: int) -> bool:
+    """Whether it shares a hard constraint with other elements, and might move if they did."""
+    for factor in structure.blanket(x):
+        if factor.is_constraint or not factor.value.finite:
+            pattern = incidence(factor.value, factor.rows, x)
+            rows = slice(None) if pattern is None else pattern[:, [i]].nonzero()[0]
+            if (reads_per_row(factor, factor.value.variables)[rows] > 1).any():
+                return True
+    return False

@@ -1,0 +1,146 @@
+"""The audit that ends every run."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+
+from custom_steps.audit import limits
+from custom_steps.audit.arithmetic import audit_density, audit_value
+from custom_steps.audit.densities import OurDensity
+from custom_steps.audit.stillness import stuck_elements
+from custom_steps.diagnostics import STUCK, Element
+from custom_steps.graphs.dependence import draws_random_numbers
+from custom_steps.runner.chains import Position, Snapshot
+from custom_steps.runner.sampler import Sampler
+from custom_steps.structure.model import Structure
+from custom_steps.structure.states import State
+from custom_steps.symbolic.expressions import Array
+
+_MOST_DRAWS, _MOST_NUMBERS = 400, 500_000  # That are searched for unusual states.
+_LAST_STATES, _UNUSUAL_STATES = 2, 3
+_ROWS_FOR_STILLNESS = 2_000_000
+
+
+def audit(sampler: Sampler, trace: xr.DataTree, positions: Sequence[Position]) -> None:
+    """Note in the trace which elements were stuck, or raise an error that holds it."""
+    ends = [position.at for position in positions if isinstance(position.at, Snapshot)]
+    try:
+        if trace["posterior"].sizes["draw"]:
+            _audit(sampler, trace, ends)
+    except ValueError as error:
+        error.trace = trace  # type: ignore[attr-defined]
+        raise
+
+
+def _audit(sampler: Sampler, trace: xr.DataTree, ends: Sequence[Snapshot]) -> None:
+    structure, steps = sampler.structure, sampler.steps
+    inexact = {name for step in steps if not step.is_exact for name in step.names}
+    informed = {name for step in steps if not step.is_prediction for name in step.names}
+    last = [_last_state(structure, end, informed) for end in ends]
+    ours, sample = OurDensity(structure), _some_draws(structure, trace["posterior"].to_dataset())
+    unusual = _unusual(structure, sample)
+    for state in (*last, *unusual, *_most_strained(structure, sample)):
+        limits.require_precision(ours, state, inexact)
+    visited = [*last[:_LAST_STATES], *unusual[:_UNUSUAL_STATES]] if unusual else last
+    audit_density(ours, visited)
+    for step in steps:
+        step.audit(ours, [*last[:1], *unusual, *last[1:]])
+    _audit_stored(sampler, ours, visited)
+    trace["posterior"].attrs[STUCK] = json.dumps(_stuck(sampler, ours, trace, last))
+
+
+def _last_state(structure: Structure, end: Snapshot, informed: set[str]) -> State:
+    stored = dict(zip(structure.variables.values(), end.arrays, strict=False))
+    for x in (x for x in stored if x.name in informed):
+        limits.require_settled(x, stored[x])
+    return {x.name: x.natural(values) for x, values in stored.items()}
+
+
+def _some_draws(structure: Structure, posterior: xr.Dataset) -> dict[str, Array]:
+    """Evenly spaced draws, a row for each. There are none unless every variable was stored."""
+    if not all(name in posterior for name in structure.variables):
+        return {}
+    size = sum(x.size for x in structure.variables.values())
+    wanted = max(2, min(_MOST_DRAWS, _MOST_NUMBERS // max(size, 1)) // posterior.sizes["chain"])
+    stride = max(1, posterior.sizes["draw"] // wanted)
+    draws = {name: posterior[name].variable[:, ::stride].values for name in structure.variables}
+    return {name: x.reshape(x.shape[0] * x.shape[1], -1).astype(float) for name, x in draws.items()}
+
+
+def _state_at(structure: Structure, sample: dict[str, Array], row: int) -> State:
+    return {name: sample[name][row].reshape(x.shape) for name, x in structure.variables.items()}
+
+
+def _unusual(structure: Structure, sample: dict[str, Array]) -> list[State]:
+    """The draws in which a variable's sum is furthest from its mean, as when a rare switch is on.
+
+    Of each end, the second furthest is taken, so that a single excursion stops no run.
+    """
+    scores: dict[int, float] = {}
+    for draws in sample.values():
+        with np.errstate(all="ignore"):
+            sums = draws.sum(axis=1)
+            distances = np.nan_to_num(abs(sums - sums.mean()) / sums.std())
+        for row in np.argsort(sums)[[1, -2] if sums.size > 3 else [0, -1]].tolist():
+            scores[row] = max(scores.get(row, 0), distances[row])
+    rows = sorted(scores, key=lambda row: -scores[row])[: 2 * _UNUSUAL_STATES]
+    return [_state_at(structure, sample, row) for row in rows]
+
+
+def _most_strained(structure: Structure, sample: dict[str, Array]) -> list[State]:
+    rows = set()
+    for name, draws in sample.items():
+        strains = limits.strain(structure.variables[name], draws)
+        if strains[row := np.argsort(strains)[-min(2, strains.size)]] >= limits.LARGE:
+            rows.add(int(row))
+    return [_state_at(structure, sample, row) for row in sorted(rows)]
+
+
+def _audit_stored(sampler: Sampler, ours: OurDensity, states: Sequence[State]) -> None:
+    """Run the routine that recorded the draws, and hold its Deterministics against PyMC's."""
+    structure, rows = sampler.structure, sampler.empty_rows(1)
+    graphs = structure.graphs
+    derived = [name for name in sampler.var_names if name not in structure.variables]
+    if not (derived := [name for name in derived if not draws_random_numbers(graphs.stored(name))]):
+        return
+    ours.memory.arrays |= {x.storage: row for x, row in zip(sampler.outputs, rows, strict=True)}
+    record, stored = ours.memory.link(sampler.record), dict(zip(sampler.keys, rows, strict=True))
+    for state in states:
+        ours.load(state)
+        record()
+        for name in derived:
+            audit_value(structure, name, stored["posterior", name][0], state)
+
+
+def _stuck(
+    sampler: Sampler, ours: OurDensity, trace: xr.DataTree, states: Sequence[State]
+) -> list[str]:
+    """Labels for the discrete elements that never moved, although they are not certain."""
+    structure, posterior, labels = sampler.structure, trace["posterior"], []
+    rows = sum(factor.rows.size for factor in structure.factors) + 1000
+    free = {name for step in sampler.steps if step.moves_freely for name in step.names}
+    exact = {name for step in sampler.steps if step.is_enumeration for name in step.names}
+    for name, x in structure.variables.items():
+        if not x.discrete or name in free or name not in posterior:
+            continue
+        # An element that is drawn from its conditional can be stuck only by a hard constraint.
+        if name in exact and all(
+            f.value.finite and not f.is_constraint for f in structure.blanket(x)
+        ):
+            continue
+        draws, first = posterior[name].variable, states[0][name]
+        alike = np.all([state[name] == first for state in states], axis=0).ravel()
+        stride = max(1, draws.size // (20 * _MOST_NUMBERS)) | 1
+        seen = draws[:, ::stride].values
+        still = np.flatnonzero(
+            alike & (seen == first).all(axis=(0, 1)).ravel() & (x.lower < x.upper)
+        )
+        most = 5 if name in exact else max(20, _ROWS_FOR_STILLNESS // rows)
+        chosen = np.random.default_rng(0).permutation(still)[:most]
+        found = stuck_elements(ours, x, np.sort(chosen), states[:2], seen.shape[0] * seen.shape[1])
+        labels += [Element(name, i).label(posterior.dataset) for i in found]
+    return labels
