@@ -1,5 +1,7 @@
 """What users are used to from `pm.sample` works in `cs.sample`."""
 
+import pickle
+
 import arviz as az
 import numpy as np
 import pymc as pm
@@ -74,6 +76,12 @@ def test_lp_is_pymcs():
     logp, draws = model.compile_logp(mode="FAST_COMPILE"), trace.posterior.isel(chain=0)
     theirs = [logp({x.name: draws[x.name].values[i] for x in model.value_vars}) for i in range(5)]
     np.testing.assert_allclose(trace.sample_stats["lp"][0], theirs, rtol=1e-6)
+    for other in (
+        pickle.loads(pickle.dumps(sample(model, 5, chains=1))),
+        sample(model, 5, chains=1).copy(deep=True),
+        sample(model, 5, chains=1, var_names=["w"]),
+    ):
+        np.testing.assert_allclose(other.sample_stats["lp"][0], theirs, rtol=1e-6)
 
 
 def test_starts_from_find_map_and_from_pymcs_words(toy):

@@ -340,7 +340,7 @@ def test_a_later_format_is_refused(tmp_path):
 
 
 def test_a_trace_too_large_for_memory_is_refused(sample):
-    with pytest.raises(MemoryError, match=r"96,000\.0 GB.*thin=.*var_names=.*checkpoint="):
+    with pytest.raises(MemoryError, match=r"80,000\.0 GB.*thin=.*var_names=.*checkpoint="):
         sample(10**12)
 
 

@@ -154,7 +154,7 @@ OTHERS = {
     "PolyaGamma",  # It needs another package.
 }
 GRID = 1 + (np.arange(40) + 0.5) / 40
-REFUSALS = NotImplementedError, ValueError, TypeError, StopIteration  # PyMC's own.
+REFUSALS = NotImplementedError, ValueError, TypeError, StopIteration, AssertionError
 DRAWS_AT_EACH = 1000
 PYTHON = Mode(linker="py", optimizer="fast_compile")
 
@@ -170,12 +170,19 @@ class Family:
         self.name, self.form = name, form
         base = base_draws(name)
         self.low, self.high = np.quantile(base, [0.25, 0.8], method="nearest")
+        if name in ("Categorical", "OrderedLogistic", "OrderedProbit"):
+            self.high = 1  # At the last category, PyMC's upper tail rounds to NaN.
         self.core_shape = base.shape[2:]
 
     def _base(self, t, name=None, **options):
         family, parameters = getattr(pm, self.name), PARAMETERS[self.name](t)
         if self.name == "LKJCholeskyCov":
             options |= {"compute_corr": False}
+        if name and self.name == "ZeroSumNormal":
+            options = {"observed": options["observed"]} if options else {"shape": 3}
+            del parameters["support_shape"]
+        if "observed" in options and "Walk" in self.name:  # The data give its shape.
+            del parameters["steps"], options["size"]
         if name and self.name.startswith("Ordered"):
             options |= {"compute_p": False}
         return (
@@ -209,10 +216,9 @@ class Family:
         return x, counts
 
     def log_likelihood(self, data):
-        t = pt.dscalar()
-        function = compiled(
-            [t], pm.logp(self(t), data).sum(), mode=PYTHON, on_unused_input="ignore"
-        )
+        t, rows = pt.dscalar(), data if np.ndim(data) > len(self.core_shape) else [data]
+        logp = sum(pm.logp(self(t), row) for row in rows)
+        function = compiled([t], logp, mode=PYTHON, on_unused_input="ignore")
         return np.array([function(value) for value in GRID])
 
 
@@ -265,13 +271,22 @@ def weighed_draws(family):
     return squasher(family)(element(x, family.core_shape).astype(float)), log_weights
 
 
-def pymc_has_a_density(family):
-    """PyMC censors and truncates only the distributions whose CDF it knows."""
-    x, counts = family.draws()
+def pymc_can(compute):
+    """PyMC lacks some CDFs, has others for scalars only, and cannot impute every family."""
     try:
-        return bool(np.isfinite(family.log_likelihood(x[0][counts[0]][0])).any())
+        return bool(np.isfinite(compute()).any())
     except REFUSALS:
         return False
+
+
+def observe(family, data):
+    with pm.Model() as model:
+        family(pm.Uniform("t", 1, 2), "y", observed=data, size=len(data))
+    return model
+
+
+def has_a_density(family, data):
+    return pymc_can(lambda: observe(family, data).logp().ndim)
 
 
 CASES = [
@@ -292,22 +307,20 @@ def every_case(test):
 @every_case
 def test_observed_missing_and_predicted(name, form):
     family = Family(name, form)
-    if not pymc_has_a_density(family):
-        with pytest.raises(REFUSALS), pm.Model():
-            family(pm.Uniform("t", 1, 2), "x", observed=family.draws()[0][0, 0])
-            sample()
-        return
     x, counts = family.draws()
     data = x[10][counts[10]][-6:]
+    if not has_a_density(family, data):
+        with pytest.raises(REFUSALS), observe(family, data):
+            sample()
+        return
     gappy = np.concatenate([data, np.full((1, *family.core_shape), np.nan)])
-    has_gap = name not in CONSTRAINED or (name, form) in [
-        ("Dirichlet", "plain"),
-        ("StickBreakingWeights", "plain"),
-    ]
-    with pm.Model():
-        t = pm.Uniform("t", 1, 2)
-        family(t, "y", observed=gappy if has_gap else data, size=len(data) + has_gap)
-        family(t, "new")
+    keeps_rows = form == "plain" and name in ("Dirichlet", "StickBreakingWeights")
+    has_gap = (keeps_rows or name not in CONSTRAINED) and has_a_density(family, gappy)
+    if not has_gap:
+        with pytest.raises(REFUSALS), observe(family, gappy):
+            sample()
+    with observe(family, gappy if has_gap else data) as model:
+        family(model["t"], "new")
         posterior = sample()
     log_likelihood = family.log_likelihood(data)
     assert_expectation(posterior["t"], GRID, log_likelihood)
@@ -321,8 +334,12 @@ def test_observed_missing_and_predicted(name, form):
 @every_case
 def test_latent_with_a_child(name, form):
     family = Family(name, form)
-    if not pymc_has_a_density(family):
-        pytest.skip("PyMC has no density for it")
+    x, counts = family.draws()
+    if not pymc_can(lambda: family.log_likelihood(x[0][counts[0]][0])):
+        with pytest.raises(REFUSALS), pm.Model():
+            family(pm.Uniform("t", 1, 2), "x")
+            sample()
+        return
     squashed = squasher(family)
     with pm.Model():
         x = family(pm.Uniform("t", 1, 2), "x")

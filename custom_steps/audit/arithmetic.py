@@ -22,10 +22,10 @@ class Mismatch(ValueError):
         self.parts = frozenset(parts)
 
 
-def audit_density(ours: OurDensity, visited: Sequence[State]) -> None:
+def audit_density(ours: OurDensity, visited: Sequence[State], start: State | None = None) -> None:
     """Raise unless each term differs from PyMC's by a constant, and both allow the same states."""
     structure = ours.structure
-    others = [*structure.probes()[:1], *_forbidden(ours, visited[0])]
+    others = [start or structure.probes()[0], *_forbidden(ours, visited[0])]
     possible = [state for state in others if np.isfinite(ours(state))]
     values = [ours.terms(state) for state in (*visited, *possible)]
     for name, graph in structure.graphs.terms.items():

@@ -85,6 +85,10 @@ class ModelGraphs:
         logps = conditional_logp(self._replacements, warn_rvs=False).values()
         pairs = zip(self._replacements, logps, strict=True)
         terms = {rv.name: _without_dims(_without_idle_check(rv, logp)) for rv, logp in pairs}
+        for name, rows in self.missing_rows.items():
+            # PyMC counts every row's density with those that were seen.
+            seen = self.rvs[name].owner.outputs[0].name
+            terms[name], terms[seen] = (terms[seen][np.flatnonzero(x)] for x in (rows, ~rows))
         for name in self.atoms:
             whole = with_true_atoms(self.rvs[name], self.values[name], terms[name])
             (terms[name],) = self.natural([whole])
@@ -94,6 +98,19 @@ class ModelGraphs:
         for name, term in terms.items():
             require_fixed_density(name, term)
         return {name: with_precise_tails(term) for name, term in terms.items()}
+
+    @cached_property
+    def missing_rows(self) -> dict[str, np.ndarray]:
+        """For the missing values that make whole draws of a multivariate variable, which draws."""
+        found = {}
+        for name, rv in self.rvs.items():
+            if is_op(rv, PartialObservedRV) and (core := rv.owner.op.ndim_supp):
+                dist, mask = rv.owner.inputs
+                (missing,) = interpreter.evaluate([mask], {})
+                rows = missing.reshape(math.prod(missing.shape[:-core]), -1)
+                if missing.ndim == dist.ndim and (rows == rows[:, :1]).all():
+                    found[name] = rows[:, 0]
+        return found
 
     @cached_property
     def atoms(self) -> dict[str, TensorVariable]:
@@ -137,7 +154,7 @@ class ModelGraphs:
         if is_op(rv, PartialObservedRV):
             # The missing elements must not depend on those that were seen.
             rv = rv.owner.inputs[0]
-            if rv.owner.op.ndim_supp != 0:
+            if rv.owner.op.ndim_supp != 0 and name not in self.missing_rows:
                 return False
         elif not self.has_default_transform(name):
             return False
@@ -145,6 +162,8 @@ class ModelGraphs:
 
     def drawn_together(self, name: str, shape: tuple[int, ...]) -> int:
         """How many consecutive elements make one draw from the variable's prior."""
+        if name in self.missing_rows:
+            return math.prod(shape) // int(self.missing_rows[name].sum())
         core = self.rvs[name].owner.op.ndim_supp
         return math.prod(shape if core is None else shape[len(shape) - core :])
 

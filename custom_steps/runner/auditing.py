@@ -21,22 +21,26 @@ from custom_steps.structure.states import State
 from custom_steps.symbolic.expressions import Array
 
 _MOST_DRAWS, _MOST_NUMBERS = 400, 500_000  # That are searched for unusual states.
-_LAST_STATES, _UNUSUAL_STATES = 2, 3
+_UNUSUAL_STATES, _STATES_FOR_PYMC = 6, 4
 _ROWS_FOR_STILLNESS = 2_000_000
 
 
-def audit(sampler: Sampler, trace: xr.DataTree, positions: Sequence[Position]) -> None:
+def audit(
+    sampler: Sampler, trace: xr.DataTree, first: Position, positions: Sequence[Position]
+) -> None:
     """Note in the trace which elements were stuck, or raise an error that holds it."""
     ends = [position.at for position in positions if isinstance(position.at, Snapshot)]
     try:
         if trace["posterior"].sizes["draw"]:
-            _audit(sampler, trace, ends)
+            _audit(sampler, trace, None if isinstance(first.at, Snapshot) else first.at, ends)
     except ValueError as error:
         error.trace = trace  # type: ignore[attr-defined]
         raise
 
 
-def _audit(sampler: Sampler, trace: xr.DataTree, ends: Sequence[Snapshot]) -> None:
+def _audit(
+    sampler: Sampler, trace: xr.DataTree, start: State | None, ends: Sequence[Snapshot]
+) -> None:
     structure, steps = sampler.structure, sampler.steps
     inexact = {name for step in steps if not step.is_exact for name in step.names}
     informed = {name for step in steps if not step.is_prediction for name in step.names}
@@ -45,11 +49,13 @@ def _audit(sampler: Sampler, trace: xr.DataTree, ends: Sequence[Snapshot]) -> No
     unusual = _unusual(structure, sample)
     for state in (*last, *unusual, *_most_strained(structure, sample)):
         limits.require_precision(ours, state, inexact)
-    visited = [*last[:_LAST_STATES], *unusual[:_UNUSUAL_STATES]] if unusual else last
-    audit_density(ours, visited)
+    visited = [last[0], *unusual, *last[1:]]
+    if len(visited) == 1:  # One chain, whose variables were not all stored.
+        visited.append(start or structure.probes()[0])
+    audit_density(ours, visited[:_STATES_FOR_PYMC], start)
     for step in steps:
-        step.audit(ours, [*last[:1], *unusual, *last[1:]])
-    _audit_stored(sampler, ours, visited)
+        step.audit(ours, visited)
+    _audit_stored(sampler, ours, visited[:_STATES_FOR_PYMC])
     trace["posterior"].attrs[STUCK] = json.dumps(_stuck(sampler, ours, trace, last))
 
 
@@ -87,7 +93,7 @@ def _unusual(structure: Structure, sample: dict[str, Array]) -> list[State]:
             distances = np.nan_to_num(abs(sums - sums.mean()) / sums.std())
         for row in np.argsort(sums)[[1, -2] if sums.size > 3 else [0, -1]].tolist():
             scores[row] = max(scores.get(row, 0), distances[row])
-    rows = sorted(scores, key=lambda row: -scores[row])[: 2 * _UNUSUAL_STATES]
+    rows = sorted(scores, key=lambda row: -scores[row])[:_UNUSUAL_STATES]
     return [_state_at(structure, sample, row) for row in rows]
 
 

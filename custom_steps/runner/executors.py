@@ -48,7 +48,9 @@ class Remote:
         # A structure's expressions mean something in one process only, so workers make their own.
         sampler = self._sampler
         model, layout = sampler.structure.graphs.model, fingerprints.of_layout(sampler)
-        return cloudpickle.dumps((model, sampler.steps, sampler.var_names, layout))
+        return cloudpickle.dumps(
+            (model, sampler.steps, sampler.var_names, sampler.defers_lp, layout)
+        )
 
     def run(self, executor: Executor, show: Callable[[Sequence[int]], None]) -> None:
         pending: dict[Future[Leg | None], int] = {}
@@ -93,8 +95,8 @@ def _run_leg(key: str, order: bytes, recipe: bytes) -> Leg | None:
 def _sampler(key: str, recipe: bytes) -> Sampler | None:
     with _building:
         if key not in _samplers and recipe:
-            model, steps, var_names, layout = pickle.loads(recipe)
-            sampler = Sampler(structure_of(model), steps, var_names)
+            model, *settings, layout = pickle.loads(recipe)
+            sampler = Sampler(structure_of(model), *settings)
             if fingerprints.of_layout(sampler) != layout:
                 raise RuntimeError(
                     "a worker compiled other code for this model: give it the same versions of "

@@ -9,16 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from custom_steps.audit.densities import term_routine
 from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import Argument, Buffer, Routine
 from custom_steps.compiler.source import ELEMENT
 from custom_steps.graphs.dependence import draws_random_numbers
+from custom_steps.runner.log_density import LP, has_lp, lp_routine
 from custom_steps.runner.pacing import pacing
 from custom_steps.steps import drawing
 from custom_steps.steps.base import Step
 from custom_steps.structure.model import Structure
-from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import Array
 
 
@@ -73,7 +72,11 @@ class Sampler:
     """The routines of a plan's steps, and the one that records a draw."""
 
     def __init__(
-        self, structure: Structure, steps: Sequence[Step], var_names: Sequence[str]
+        self,
+        structure: Structure,
+        steps: Sequence[Step],
+        var_names: Sequence[str],
+        defers_lp: bool = False,
     ) -> None:
         self.structure, self.steps, self.var_names = structure, list(steps), list(var_names)
         self.routines = [step.routine(structure)[0] for step in steps]
@@ -85,7 +88,11 @@ class Sampler:
             self._record_values(code, name)
         for step in steps:
             self._record_statistics(code, step)
-        self._record_density(code)
+        self.has_lp = LP not in self.keys and has_lp(structure)  # NUTS reports its own.
+        self.defers_lp = defers_lp and set(var_names) >= structure.variables.keys()
+        if self.has_lp and not self.defers_lp:
+            lp = self._output(*LP, (), np.float64)
+            code.store(lp, ELEMENT, code.result(lp_routine(structure)))
         self.record: Routine = code.routine()
 
     def _record_values(self, code: Code, name: str) -> None:
@@ -112,16 +119,6 @@ class Sampler:
                 "sample_stats", f"{name}#{taken + 1}" if taken else name, (), dtype
             )
             code.store(storage, ELEMENT, f"{code.pointer(report)}[{slot}]")
-
-    def _record_density(self, code: Code) -> None:
-        """Store `lp` where `pm.sample` would, which is wherever some variable is real."""
-        structure, (terms, _) = self.structure, term_routine(self.structure)
-        is_taken = ("sample_stats", "lp") in self.keys
-        if is_taken or terms.calls_python or all(x.discrete for x in structure.variables.values()):
-            return
-        rest = code.value(alg.add(structure.constant, structure.log_jacobian()))
-        lp = self._output("sample_stats", "lp", (), np.float64)
-        code.store(lp, ELEMENT, f"{code.result(terms)} + {rest}")
 
     def _output(self, group: str, name: str, shape: tuple[int, ...], dtype: Any) -> Buffer:
         storage = Buffer(0, np.int8 if np.dtype(dtype).kind == "b" else dtype)

@@ -25,6 +25,7 @@ from custom_steps.runner.auditing import audit
 from custom_steps.runner.delegation import sample_with_pymc
 from custom_steps.runner.executors import Remote, can_fork, forked_workers
 from custom_steps.runner.habits import Habits, refuse_unknown
+from custom_steps.runner.log_density import LP, deferred_lp
 from custom_steps.runner.progress import progress_bar
 from custom_steps.runner.request import Initvals, Request, count, given_starts, seeds, stored_names
 from custom_steps.runner.sampler import Sampler, Schedule
@@ -210,7 +211,7 @@ def _sample_in_our_loop(
     request: Request, checkpoint: str | os.PathLike[str] | None, executor: Executor | None
 ) -> tuple[xr.DataTree, float]:
     model, schedule = request.model, request.schedule
-    sampler = Sampler(structure_of(model), request.plan, request.var_names)
+    sampler = Sampler(structure_of(model), request.plan, request.var_names, checkpoint is None)
     for step in request.plan:
         if part := missed_by(step, request.plan, sampler.structure):
             raise ValueError(part)
@@ -218,6 +219,9 @@ def _sample_in_our_loop(
 
     def tree(drawn: Sequence[Any], rows: int) -> xr.DataTree:
         arrays = dict(zip(sampler.keys, drawn, strict=True)) | data
+        if sampler.has_lp and sampler.defers_lp:
+            draws = {name: arrays["posterior", name] for name in sampler.structure.variables}
+            arrays[LP] = deferred_lp(sampler.structure, draws, rows)
         return to_datatree(arrays, labels, schedule.warmup_rows, rows)
 
     # The tree is built before the first sweep, so that a clash of names costs no draws.
@@ -226,22 +230,23 @@ def _sample_in_our_loop(
 
         tree(sampler.empty_rows(request.chains, 0), 0)
         with checkpoint_in(Path(checkpoint).absolute(), request, sampler) as saved:
+            first = saved.positions[0]
             seconds = _run(request, sampler, saved, executor)
             trace = saved.archive.trace(labels, schedule.draws)
             with saved.archive.noting_faults():
-                audit(sampler, trace, saved.positions)
+                audit(sampler, trace, first, saved.positions)
             return trace, seconds
 
     positions = [request.position(sampler.structure, *seed) for seed in enumerate(request.seeds)]
     store = InMemory(sampler, schedule.rows, positions)
-    trace = tree(store.arrays, schedule.rows)
+    first, trace = positions[0], tree(store.arrays, schedule.rows)
     seconds = _run(request, sampler, store, executor)
     if (rows := schedule.rows_after(min(p.sweeps for p in store.positions))) < schedule.rows:
         trace = tree(store.arrays, rows)
     cpu_time = sum(position.cpu_time for position in store.positions)
     for group in DRAWN:
         trace[group].attrs |= run_attrs(schedule, request.plan.rows(), seconds, cpu_time)
-    audit(sampler, trace, store.positions)
+    audit(sampler, trace, first, store.positions)
     return trace, seconds
 
 
