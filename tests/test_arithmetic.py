@@ -248,11 +248,14 @@ def test_each_operation_on_arrays(kind):
     for seed in range(8):
         inputs, variables = array_inputs(kind, seed)
         matrices = matrix_graphs(variables[0]) if kind != "anything" else []
-        infinite = np.isposinf(inputs.values[variables[0]]).any(axis=0)  # A softmax is inf / inf.
-        inputs.assert_agreement(
-            [*array_graphs(*variables), *matrices],
-            excused=lambda x, at=infinite: isinstance(x.owner.op, special.LogSoftmax) and at,
-        )
+        infinite = np.isposinf(inputs.values[variables[0]])
+
+        def has_inf_over_inf(graph, infinite=infinite):
+            op = graph.owner.op
+            is_softmax = isinstance(op, special.Softmax | special.LogSoftmax)
+            return is_softmax and infinite.any(axis=op.axis, keepdims=True)
+
+        inputs.assert_agreement([*array_graphs(*variables), *matrices], excused=has_inf_over_inf)
 
 
 def test_a_failed_check_of_parameters_is_minus_infinity():

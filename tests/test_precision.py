@@ -207,3 +207,11 @@ def test_an_empty_component_with_vague_priors_is_no_fault():
         posterior = run(initvals={"z": 0})
     assert_moments(posterior["log_v"][..., 1], np.log(0.001) - special.digamma(0.001), 1000)
     assert_mean(1 / posterior["v"][..., 0], 15.001 / (0.001 + y @ y / 2))
+
+
+def test_a_run_too_short_to_leave_a_far_start_reaches_no_limit():
+    with pm.Model():
+        x = pm.Normal("x")
+        pm.Poisson("y", pt.exp(x), observed=3)
+        draws = run(step=cs.RandomWalk(x, 0.01), draws=20, tune=0, initvals={"x": 40})["x"]
+    assert draws.min() > 39

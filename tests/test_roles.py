@@ -316,7 +316,6 @@ def test_observed_missing_and_predicted(name, form):
     gappy = np.concatenate([data, np.full((1, *family.core_shape), np.nan)])
     keeps_rows = form == "plain" and name in ("Dirichlet", "StickBreakingWeights")
     has_gap = (keeps_rows or name not in CONSTRAINED) and has_a_density(family, gappy)
-    has_gap = has_gap and pymc_can(lambda: observe(family, gappy).initial_point()["t_interval__"])
     if not has_gap:
         with pytest.raises(REFUSALS), observe(family, gappy):
             sample()

@@ -20,6 +20,7 @@ class Mismatch(ValueError):
     def __init__(self, problem: str, parts: Collection[Part] = ()) -> None:
         super().__init__(problem)
         self.parts = frozenset(parts)
+        self.add_note("cs.sample, without a checkpoint, tries to sample again without that part.")
 
 
 def audit_density(ours: OurDensity, visited: Sequence[State], start: State | None = None) -> None:

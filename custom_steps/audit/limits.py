@@ -67,7 +67,10 @@ def require_precision(ours: OurDensity, state: State, inexact: Collection[str]) 
         if not x.packing and x.name in inexact:
             require_settled(x, state[x.name])
         _require_clear_of_bounds(structure, x, state)
-    large = {name for name, value in ours.terms(state).items() if abs(value) >= LARGE}
+    terms = ours.terms(state)
+    if sum(terms.values()) + float(structure.constant.bounds.high) < -LARGEST_TERMS / 10:
+        return  # Nothing has cancelled: the chain is still far from the bulk, as R-hat will say.
+    large = {name for name, value in terms.items() if abs(value) >= LARGE}
     at = substitution(structure.variables, state)
     for factor in (factor for factor in structure.factors if not factor.is_constraint):
         movers = [x for x in structure.variables.values() if x in factor.value.variables]

@@ -145,6 +145,8 @@ class Code(Precision):
             return source.format(self._boolean(args[0]), *map(self._real, args[1:]))
         if op == "power" and (exponent := alg.number(args[1])) in _POWERS:
             return _POWERS[exponent].format(self._real(args[0]))
+        if op == "power" and args[0].bounds.low < 0 and not args[1].integer:
+            source = OPERATIONS["raised"].source
         if op == "log" and ONE in alg.terms(args[0]):
             op, args, source = "log1p", (alg.subtract(args[0], ONE),), "math.log1p({})"
         op = "log" if op == "log_shares" else op

@@ -21,14 +21,16 @@ from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable, equal_computations
 from pytensor.graph.replace import clone_replace
+from pytensor.graph.rewriting.basic import dfs_rewriter
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, graph_inputs
-from pytensor.raise_op import CheckAndRaise
+from pytensor.raise_op import Assert, CheckAndRaise
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.random.basic import CategoricalRV, DirichletRV, MultinomialRV
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.rewriting.subtensor_lift import local_subtensor_make_vector
 from pytensor.tensor.special import Softmax
 
 from custom_steps.distributions import IsingRV, MarkovChainRV
@@ -236,13 +238,17 @@ class ModelGraphs:
         # Chains that start in different parts show whether they can pass between them.
         drawn |= {rv: "prior" for rv in others if rv.name in self.with_parts}
         with warnings.catch_warnings(action="ignore"):
-            return make_initial_point_expression(
+            starts = make_initial_point_expression(
                 free_rvs=model.free_RVs,
                 rvs_to_transforms=model.rvs_to_transforms,
                 initval_strategies=given | drawn,
                 jitter_rvs={rv for rv in others if not (is_discrete(rv) or rv in drawn)},
                 return_transformed=False,
             )
+        if not any(is_op(x, Assert) for x in ancestors(starts)):
+            return starts
+        # A multivariate walk has a false assertion about its shape, in an entry that is not used.
+        return rewrite_graph(starts, (), dfs_rewriter(local_subtensor_make_vector), clone=True)
 
     @cached_property
     def dispersed_starts(self) -> list[TensorVariable]:

@@ -34,7 +34,9 @@ def root(x: float) -> float:
 
 @kernel
 def raised(base: float, exponent: float) -> float:
-    return base**exponent
+    # Otherwise the compiler may turn the square of a NaN root into a whole power.
+    is_root = base < 0 and math.isfinite(base) and exponent != np.floor(exponent)
+    return math.nan if is_root else base**exponent
 
 
 @kernel

@@ -51,7 +51,7 @@ def can_be_drawn(structure: Structure, name: str) -> bool:
     values = {x: np.asarray(state[other], x.dtype) for other, x in graphs.values.items()}
     try:
         (draw,) = interpreter.evaluate([graphs.prior(name)], values)
-    except (NotImplementedError, ValueError, TruncationError):
+    except (NotImplementedError, ValueError, AssertionError, TruncationError):
         return False
     # PyMC inverts a truncated distribution's CDF, which may round to one in a far tail.
     return not is_op(graphs.rvs[name], TruncatedRV) or bool(np.isfinite(draw).all())

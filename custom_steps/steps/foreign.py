@@ -164,8 +164,13 @@ class NUTS(ForeignStep):
     def write(self, code: Code, structure: Structure, report: Buffer) -> None:
         diverging = f"{code.pointer(report)}[{self.statistics.index('diverging')}]"
         moved = f"{code.pointer(report)}[{self.statistics.index('index_in_trajectory')}] != 0"
-        with or_slices(code, structure, self.variables(structure), f"{moved} and not {diverging}"):
+        own, lp = (
+            self.variables(structure),
+            f"{code.pointer(report)}[{self.statistics.index('lp')}]",
+        )
+        with or_slices(code, structure, own, report, f"{moved} and not {diverging}"):
             super().write(code, structure, report)
+        code.line(f"{lp} = {lp} or math.nan")  # Zero means that NUTS did not run.
 
     def _take(self, method: BlockedStep, point: PointType) -> tuple[PointType, dict[str, Any]]:
         try:

@@ -33,7 +33,7 @@ class Newton(Step):
 
     def write(self, code: Code, structure: Structure, report: Buffer) -> None:
         own = self.variables(structure)
-        with or_slices(code, structure, own, f"{code.pointer(report)}[0]"):
+        with or_slices(code, structure, own, report, f"{code.pointer(report)}[0]"):
             code.store(report, "0", write_newton(code, structure, own))
 
 
@@ -48,7 +48,7 @@ class NewtonField(Step):
 
     def write(self, code: Code, structure: Structure, report: Buffer) -> None:
         own = self.variables(structure)
-        with or_slices(code, structure, own, f"{code.pointer(report)}[0]"):
+        with or_slices(code, structure, own, report, f"{code.pointer(report)}[0]"):
             code.store(report, "0", self._write_move(code, structure, own))
 
     def _write_move(self, code: Code, structure: Structure, own: list[Variable]) -> str:

@@ -69,11 +69,11 @@ def _write_reflections(code: Code, x: Variable, factors: Sequence[Factor]) -> No
 
 @contextmanager
 def or_slices(
-    code: Code, structure: Structure, own: Sequence[Variable], success: str
+    code: Code, structure: Structure, own: Sequence[Variable], report: Buffer, success: str
 ) -> Iterator[None]:
     """A block for a move that needs gradients. Slices take over if tuning finds that it fails.
 
-    `success` is source for whether the move has just worked.
+    `success` is source for whether the move has just worked. Its `report` then holds zeros.
     """
     rate, slices = Buffer(1, initial=1.0), Code()
     has_failed = code.let(f"{code.pointer(rate)}[0] < {_LEAST_SUCCESS}")
@@ -83,6 +83,7 @@ def or_slices(
             code.call(metropolis.track_rate, rate, f"float64({success})")
     _write_each(slices, structure, own)
     with code.block("else"):
+        code.call(loop.copy, report, np.zeros(report.size))
         code.run(slices.routine(seldom=True), TUNING)
 
 
