@@ -296,6 +296,8 @@ def is_indeterminate(inputs, graph):
         given, result = [values[x] for x in node.inputs], values[node.out]
         if name in ("Add", "Sub", "Mul", "TrueDiv"):  # The algebra may cancel these, as limits.
             found = found | (np.isnan(result) & ~np.isnan(given[0]) & ~np.isnan(given[1]))
+        if name == "Mul":  # What is always zero may be folded, and PyTensor takes 0 * NaN for 0.
+            found = found | any((x == 0).all() for x in given)
         if name in ("TrueDiv", "Reciprocal", "Pow", "ArcTan2"):  # The sign of a zero is not kept.
             found = found | (given[name == "TrueDiv"] == 0)
         if name in ("Sin", "Cos", "Tan", "Mod"):

@@ -123,10 +123,9 @@ def test_vague_gamma_without_data(empty_component, runner):
         t = pm.Gamma("t", 0.001, 0.001, shape=2)
         if empty_component:
             pm.Normal("y", 0, tau=t[1], observed=[1.0, -2.0])
-        pm.Deterministic("log_t", pm.math.log(t)[0])
-        posterior = run(runner, cs.plan())
+        posterior = run(runner, cs.plan(), idata_kwargs={"include_transformed": True})
     draws = posterior["t"].values[..., 0]
-    assert_moments(posterior["log_t"], special.digamma(0.001) + np.log(1000), 1000)
+    assert_moments(posterior["t_log__"][..., 0], special.digamma(0.001) + np.log(1000), 1000)
     for level in (1e-250, 1e-50, 1):
         assert_mean(draws > level, stats.gamma(0.001, scale=1000).sf(level))
 

@@ -285,10 +285,10 @@ def _is_count(total: Total) -> bool:
 
 
 def _gate_of(product: Expr) -> Expr | None:
-    """A factor of 0 or 1 that must switch off the rest even where that overflows or is NaN."""
+    """A factor of 0 or 1 that must switch off the rest even where that overflows."""
     gate = next((arg for arg in product.args if arg.binary and arg.variables), None)
     risky = any(node.op in ("exp", "gammaln", "digamma") for node in product.walk())
-    return gate if risky else None
+    return gate if risky and not any(arg.may_be_nan for arg in product.args) else None
 
 
 def _is_log_product(total: Total) -> bool:

@@ -13,7 +13,6 @@ from functools import cached_property
 import numpy as np
 import pymc as pm
 from pymc.distributions import transforms as tr
-from pymc.distributions.custom import CustomDistRV, CustomSymbolicDistRV
 from pymc.distributions.distribution import PartialObservedRV
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.basic import conditional_logp
@@ -28,7 +27,6 @@ from pytensor.raise_op import Assert, CheckAndRaise
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.random.basic import CategoricalRV, DirichletRV, MultinomialRV
-from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.rewriting.subtensor_lift import local_subtensor_make_vector
 from pytensor.tensor.special import Softmax
@@ -36,9 +34,11 @@ from pytensor.tensor.special import Softmax
 from custom_steps.distributions import IsingRV, MarkovChainRV
 from custom_steps.graphs import interpreter
 from custom_steps.graphs.atoms import at_atom, has_parts, hides_atoms, is_discrete, with_true_atoms
-from custom_steps.graphs.dependence import draws_random_numbers, is_op
+from custom_steps.graphs.dependence import is_op
+from custom_steps.graphs.priors import draws_its_density, is_quick_to_draw
 from custom_steps.graphs.refusals import require_fixed_density, require_true_densities
 from custom_steps.graphs.tails import with_precise_tails
+from custom_steps.graphs.transforms import implied_limits
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,7 @@ class ModelGraphs:
     def limits(self) -> dict[str, list[TensorVariable]]:
         """The conditions that each variable's transform imposes, whatever its density says."""
         return {
-            name: self.natural(_limits(self.transform(name), rv) or [])
+            name: self.natural(implied_limits(self.transform(name), rv) or [])
             for name, rv in self.rvs.items()
         }
 
@@ -160,7 +160,7 @@ class ModelGraphs:
                 return False
         elif not self.has_default_transform(name):
             return False
-        return _draws_its_density(rv)
+        return draws_its_density(rv)
 
     def drawn_together(self, name: str, shape: tuple[int, ...]) -> int:
         """How many consecutive elements make one draw from the variable's prior."""
@@ -198,7 +198,7 @@ class ModelGraphs:
 
     def is_curved(self, name: str) -> bool:
         """Whether only the chart describes the variable's values, as for a simplex."""
-        return _limits(self.transform(name), self.rvs[name]) is None
+        return implied_limits(self.transform(name), self.rvs[name]) is None
 
     def has_default_transform(self, name: str) -> bool:
         rv = self.rvs[name]
@@ -234,7 +234,7 @@ class ModelGraphs:
         given = {rv: x for rv, x in model.rvs_to_initial_values.items() if x is not None}
         given |= {self.rvs[name]: word for name, word in (strategies or {}).items()}
         others = [rv for rv in model.free_RVs if dispersed and rv not in given]
-        drawn = {rv: "prior" for rv in others if is_discrete(rv) and _is_quick_to_draw(rv)}
+        drawn = {rv: "prior" for rv in others if is_discrete(rv) and is_quick_to_draw(rv)}
         # Chains that start in different parts show whether they can pass between them.
         drawn |= {rv: "prior" for rv in others if rv.name in self.with_parts}
         with warnings.catch_warnings(action="ignore"):
@@ -272,23 +272,6 @@ class ModelGraphs:
         return [name for name, value in self.values.items() if value in roots]
 
 
-def _draws_its_density(rv: TensorVariable) -> bool:
-    op = rv.owner.op
-    if isinstance(op, CustomSymbolicDistRV):  # PyMC derives its density, unless one was given.
-        is_known = op.inline_logprob
-    else:
-        is_ours = type(op).__module__.startswith(("pymc.", "pytensor.", "custom_steps."))
-        is_known = is_ours and not isinstance(op, CustomDistRV)
-    single = sum(not isinstance(x.type, RandomType) for x in rv.owner.outputs) == 1
-    components = (x for x in rv.owner.inputs if _is_component(x))
-    return is_known and single and all(map(_draws_its_density, components))
-
-
-def _is_component(graph: Variable) -> bool:
-    """Whether it is a distribution inside another, and no variable of the model."""
-    return bool(graph.owner and hasattr(graph.owner.op, "ndim_supp") and not graph.name)
-
-
 def _without_idle_check(rv: TensorVariable, logp: TensorVariable) -> TensorVariable:
     """A softmax gives probabilities, and checking that costs more than the density does."""
     if not isinstance(op := rv.owner.op, CategoricalRV | MultinomialRV):
@@ -305,42 +288,6 @@ def _without_dims(graph: Variable) -> TensorVariable:
         return graph
     plain = graph if isinstance(graph, TensorVariable) else graph.values
     return rewrite_graph(plain, include=("lower_xtensor",), clone=True)
-
-
-def _is_quick_to_draw(rv: TensorVariable) -> bool:
-    return isinstance(rv.owner.op, RandomVariable) and not isinstance(rv.owner.op, IsingRV)
-
-
-def _limits(transform: tr.Transform | None, rv: TensorVariable) -> list[TensorVariable] | None:
-    """The inequalities that a transform's range amounts to, or None if there are none such."""
-    match transform:
-        case None:
-            return []
-        case tr.LogTransform() | tr.LogExpM1():
-            return [rv >= 0]
-        case tr.LogOddsTransform():
-            return [rv >= 0, rv <= 1]
-        case tr.CircularTransform():
-            return [rv >= -np.pi, rv <= np.pi]
-        case tr.IntervalTransform():
-            lower, upper, *_ = transform.get_a_and_b(rv.owner.inputs)
-            return [rv >= lower, rv <= upper]
-        case tr.Ordered():
-            rising = rv if transform.ascending else rv[..., ::-1]
-            return [rising[..., :-1] < rising[..., 1:], *([rv >= 0] if transform.positive else [])]
-        case tr.ChainedTransform(transform_list=[first, tr.Ordered(positive=False) as last]):
-            if isinstance(first, tr.LogTransform | tr.LogOddsTransform) or _rises(first, rv):
-                return [*(_limits(first, rv) or []), *(_limits(last, rv) or [])]
-    return None
-
-
-def _rises(transform: tr.Transform, rv: TensorVariable) -> bool:
-    """An interval's transform falls if it has no lower end."""
-    if not isinstance(transform, tr.IntervalTransform):
-        return False
-    lower = transform.get_a_and_b(rv.owner.inputs)[0]
-    is_fixed = not draws_random_numbers(lower)
-    return not is_fixed or bool(np.isfinite(interpreter.evaluate([lower], {})[0]).all())
 
 
 def model_variables(model: pm.Model) -> list[Variable]:

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from custom_steps.kernels.packing import LARGEST, SMALLEST
-from custom_steps.structure.derivatives import design
 from custom_steps.structure.factors import Density, Factor, prior_of
-from custom_steps.structure.incidence import incidence
+from custom_steps.structure.repairs import blame, in_order, meet_equations, push
 from custom_steps.structure.sites import Site
 from custom_steps.structure.states import (
     State,
@@ -23,8 +22,7 @@ from custom_steps.structure.states import (
     inside,
     substitution,
 )
-from custom_steps.symbolic import algebra as alg
-from custom_steps.symbolic.expressions import ONE, Array, Flat, Variable
+from custom_steps.symbolic.expressions import Array, Flat, Variable
 from custom_steps.symbolic.rewriting import evaluate
 
 if TYPE_CHECKING:
@@ -96,7 +94,7 @@ def find_start(
     variables, graphs = structure.variables, structure.graphs
     state = confined(variables, candidate(graphs, rng, given, strategies=strategies), rng)
     for name in (name for name in variables if graphs.is_ordered(name) and name not in given):
-        state[name] = _in_order(structure, name, state, rng)
+        state[name] = in_order(structure, name, state, rng)
     jittered = [name for name in variables if name not in {*given, *strategies}]
     state |= {name: _within_its_prior(structure, name, state) for name in jittered}
     for name in jittered:
@@ -109,12 +107,12 @@ def find_start(
         if not (broken := _broken_rows(structure, state)):
             return _with_informed_labels(structure, state, jittered, rng)
         movable = [variable for name, variable in variables.items() if name not in given]
-        if not (blamed := _blame(broken, movable)):
+        if not (blamed := blame(broken, movable)):
             raise ValueError(f"impossible start: {_impossible(structure, broken)}")
-        if attempt % 2 == 0 and _meet_equations(structure, state, broken, movable, rng):
+        if attempt % 2 == 0 and meet_equations(structure, state, broken, movable, rng):
             continue
         if ends:
-            if not _push(state, blamed, ends[0]):
+            if not push(state, blamed, ends[0]):
                 ends.pop(0)
             continue
         if shrinks and not any(variable.discrete for variable in blamed):
@@ -128,67 +126,13 @@ def find_start(
         for variable, mask in blamed.items():
             name = variable.name
             if graphs.is_curved(name) or (graphs.is_ordered(name) and attempt % 2):
-                state[name] = _in_order(structure, name, state | {name: fresh[name]}, rng)
+                state[name] = in_order(structure, name, state | {name: fresh[name]}, rng)
                 continue
             wide = anywhere(variable, rng, spread=10 ** rng.uniform(-1, 1 + attempt / 40))
             new = fresh[name].ravel() if rng.random() < 0.3 else wide
             chosen = mask & (rng.random(variable.size) < 0.5)
             state[name] = np.where(chosen, new, state[name].ravel()).reshape(variable.shape)
     raise ValueError(f"found no possible start: {_impossible(structure, broken)}; set initvals")
-
-
-def _in_order(structure: Structure, name: str, state: State, rng: np.random.Generator) -> Array:
-    """A value with its ties broken. PyMC's default for an ordered variable may be all ties."""
-    coordinates = structure.evaluate(structure.chart(name).forward.flat, state)
-    if np.isfinite(coordinates).all():
-        return state[name]
-    gaps = rng.uniform(-1, 1, coordinates.shape) - np.log(coordinates.shape[-1])
-    return structure.decoded(name, np.where(np.isfinite(coordinates), coordinates, gaps), state)
-
-
-def _meet_equations(
-    structure: Structure,
-    state: State,
-    broken: list[tuple[Factor, Array]],
-    movable: list[Variable],
-    rng: np.random.Generator,
-) -> bool:
-    """Share out what counts lack of their fixed totals. True if any of them moved."""
-    for factor, rows in broken:
-        if not (factor.is_constraint and factor.value.op == "eq"):
-            continue
-        excess = alg.subtract(*factor.value.args)
-        counts = [x for x in movable if x.discrete and x in excess.variables]
-        for x in (counts[i] for i in rng.permutation(len(counts))):
-            slopes = design(excess, factor.rows, x)
-            if slopes is None or slopes[1] != ONE:
-                continue
-            values, old = state[x.name].flatten(), state[x.name]
-            gaps = evaluate(substitution(structure.variables, state), excess, factor.rows)
-            for row in np.flatnonzero(rows):
-                entries = slopes[0][[row]]
-                _share_out(x, values, entries.indices, entries.data, -gaps[row], rng)
-            state[x.name] = values.reshape(x.shape)
-            if (state[x.name] != old).any():
-                return True
-    return False
-
-
-def _share_out(
-    x: Variable, values: Array, at: Array, slopes: Array, amount: float, rng: np.random.Generator
-) -> None:
-    """Change a weighted sum of some elements by up to `amount`, within their bounds."""
-    at, slopes = at[slopes != 0], slopes[slopes != 0]
-    for _ in range(_MOST_REPAIRS):
-        signs = np.sign(amount * slopes)
-        room = np.where(signs > 0, x.upper[at] - values[at], values[at] - x.lower[at])
-        weights = np.minimum(room, abs(values[at]) + 1) * (abs(slopes) <= abs(amount))
-        if not weights.any():
-            return
-        count = abs(amount) // abs(slopes[weights > 0]).max()
-        change = signs * np.minimum(rng.multinomial(count, weights / weights.sum()), room)
-        values[at] += change
-        amount -= change @ slopes
 
 
 def _with_informed_labels(
@@ -273,26 +217,3 @@ def _moderated(structure: Structure, name: str, state: State, rng: np.random.Gen
     except IndexError:
         return value
     return options[1] if np.isfinite(new) and not old > new - 10 * x.size else value
-
-
-def _blame(broken: list[tuple[Factor, Array]], variables: list[Variable]) -> dict[Variable, Array]:
-    """For each variable, the elements that broken rows read."""
-    blamed: dict[Variable, Array] = {}
-    for variable in variables:
-        for factor, rows in broken:
-            if variable in factor.value.variables:
-                pattern = incidence(factor.value, factor.rows, variable)
-                read = np.ones(variable.size, dtype=bool) if pattern is None else rows @ pattern
-                blamed[variable] = blamed.get(variable, False) | read
-    return blamed
-
-
-def _push(state: State, blamed: dict[Variable, Array], end: str) -> bool:
-    """Move blamed binary elements to one of their bounds. True if any moved."""
-    moved = False
-    for variable, mask in blamed.items():
-        if variable.is_binary:
-            new = np.where(mask, getattr(variable, end), state[variable.name].ravel())
-            moved |= bool((new != state[variable.name].ravel()).any())
-            state[variable.name] = new.reshape(variable.shape)
-    return moved
