@@ -23,7 +23,11 @@ BATCHES = 20
 SCREENED_AT_ONCE = 2_000_000  # numbers; bounds the screen's temporary arrays
 WARNING_DRAWS = 4000  # thinning to this many a chain still resolves an ESS of GOOD_ESS
 QUANTILE_DRAWS = 64  # enough to place an element's bulk, for the screen
-STUCK = "stuck"  # the attribute in which a run lists discrete elements that should have moved
+
+# What a run knows of its model is in these attributes of its posterior, as lists of names in JSON.
+STUCK = "stuck"  # discrete elements that should have moved
+PARTLY_FIXED = "partly_fixed"  # real variables in which an element may rightly be constant
+IMPROPER = "improper"  # variables along which the density levels off, under a flat prior
 
 
 class ConvergenceWarning(UserWarning):
@@ -93,7 +97,7 @@ def warn_about_convergence(trace: xr.DataTree, flat: Sequence[str] = ()) -> None
     diagnosis = diagnose(posterior, planned_variables(trace), (), stride, divergences(trace))
     if not diagnosis.converged:
         problems = " ".join(diagnosis.failures + diagnosis.doubts)
-        if diagnosis.failures and flat:
+        if diagnosis.failures and flat and not _listed(posterior, IMPROPER):
             problems += f" The posterior may be improper, as the prior of {_some(flat)} is."
         warnings.warn(problems, ConvergenceWarning, stacklevel=3)
 
@@ -240,7 +244,7 @@ def _faults(
 ) -> list[str]:
     """Find what R-hat and ESS are blind to: NaN draws, and variables that stood still."""
     audited = STUCK in posterior.attrs
-    broken, frozen = [], json.loads(posterior.attrs.get(STUCK, "[]"))
+    broken, frozen = [], _listed(posterior, STUCK)
     is_whole = audited and set(map(str, posterior)) >= set(free or ())
     nothing_moved = screens["frozen"].all() and not is_whole
     for key, screen in screens.groupby(level=0, sort=False):
@@ -253,12 +257,22 @@ def _faults(
         if screen["frozen"].all():
             if (free is None or is_free or nothing_moved) and _stood_still(posterior[name]):
                 frozen.append(name)
-        elif is_free and is_real:
-            # One label of a discrete array may rightly be certain; a real number never is.
+        elif is_free and is_real and name not in _listed(posterior, PARTLY_FIXED):
+            # One label of a discrete array may rightly be certain; a real number seldom is.
             positions = np.flatnonzero(screen["frozen"])
             frozen += [Element(name, int(at)).label(posterior) for at in positions[:4]]
-    reasons = {"has NaN or infinite draws": broken, "never moved": frozen}
+    reasons = {
+        "has NaN or infinite draws": broken,
+        "never moved": frozen,
+        "has a flat prior and a likelihood that levels off, so the posterior is improper": _listed(
+            posterior, IMPROPER
+        ),
+    }
     return [f"{_some(names)} {reason}." for reason, names in reasons.items() if names]
+
+
+def _listed(posterior: xr.Dataset, attribute: str) -> list[str]:
+    return json.loads(posterior.attrs.get(attribute, "[]"))
 
 
 def _stood_still(variable: xr.DataArray) -> bool:

@@ -55,16 +55,18 @@ class Inputs:
         tensors = {x: Tensor.reading(v, v.shape) for x, v in self.ours.items()}
         lower = Lowering(tensors, lambda: {x.name: value for x, value in self.values.items()})
         flats = [(lower.strictly if strictly else lower)(graph).flat for graph in graphs]
-        code, memory = Code(), Memory(0)
-        buffers = [Buffer(flat.axis.size) for flat in flats]
-        for flat, buffer in zip(flats, buffers, strict=True):
-            sources = (n.source for n in flat.value.walk() if isinstance(n, Read))
-            in_python = (isinstance(s, Computed) and not s.function.kernel for s in sources)
-            assert not (strictly and any(in_python)), "an operation has no rule"
-            code.fill(buffer, flat)
+        memory, buffers = Memory(0), [Buffer(flat.axis.size) for flat in flats]
         for x, variable in self.ours.items():
             memory[variable][:] = self.values[x].ravel()
-        memory.link(code.routine())()
+        # Numba's time grows faster than a routine's length.
+        for batch in itertools.batched(zip(flats, buffers, strict=True), 15):
+            code = Code()
+            for flat, buffer in batch:
+                sources = (n.source for n in flat.value.walk() if isinstance(n, Read))
+                in_python = (isinstance(s, Computed) and not s.function.kernel for s in sources)
+                assert not (strictly and any(in_python)), "an operation has no rule"
+                code.fill(buffer, flat)
+            memory.link(code.routine())()
         memory.raise_fault("computing")
         return [memory[b].reshape(flat.shape) for b, flat in zip(buffers, flats, strict=True)]
 

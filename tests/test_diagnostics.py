@@ -177,3 +177,18 @@ def test_a_bounded_proposal_that_misses_no_mass(proposal):
     with pm.Model():
         x = pm.Normal("x")
         assert_moments(run(step=cs.MetropolisHastings(x, proposal(x)))["x"], 0, 1)
+
+
+def test_a_label_that_is_certain_of_whichever_value_it_has():
+    with pm.Model():
+        shift = 40 * pm.Bernoulli("z", 0.5)
+        pm.Normal("y", pm.Laplace("x", 0, 100) + shift, observed=3)
+        with pytest.warns(cs.ConvergenceWarning, match="z never moved"):
+            cs.sample(initvals={"z": 0, "x": 3}, random_seed=1, progressbar=False)
+
+
+@pytest.mark.filterwarnings("error::custom_steps.ConvergenceWarning")
+def test_the_fixed_entries_of_a_cholesky_factor_are_no_fault():
+    with pm.Model():
+        pm.MvNormal("y", np.zeros(2), chol=pm.LKJCorr("c", 2, 2), observed=[[1, 1.2], [-0.5, -0.8]])
+        assert (cs.sample(random_seed=1, progressbar=False).posterior["c"][..., 0, 1] == 0).all()

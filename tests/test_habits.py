@@ -92,6 +92,8 @@ def test_starts_from_find_map_and_from_pymcs_words(toy):
 
     mode = pm.find_MAP(model=toy, progressbar=False)
     np.testing.assert_allclose(starts(mode)["phi"], mode["phi"])
+    tree = pm.find_MAP(model=toy, progressbar=False, return_inferencedata=True)
+    np.testing.assert_allclose(starts(tree)["phi"], mode["phi"], rtol=1e-3)
     np.testing.assert_allclose(starts({"phi_log__": 2.0})["phi"], np.exp(2))
     np.testing.assert_array_equal(starts({"mu": "support_point"})["mu"], 0)
     assert abs(starts({"mu": "prior"}, 100)["mu"]).max() > 1.5

@@ -441,4 +441,5 @@ def test_a_checkpoint_keeps_the_type_of_coordinates(labels, tmp_path):
     with pm.Model(coords={"day": labels}):
         pm.Normal("x", dims="day")
         trace = cs.sample(20, 20, checkpoint=tmp_path, **QUIET)
-    assert_same(trace, cs.open_checkpoint(tmp_path))
+    assert_same(trace, opened := cs.open_checkpoint(tmp_path))
+    assert str(opened.posterior["day"].values[0]) == str(trace.posterior["day"].values[0])

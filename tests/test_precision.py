@@ -215,3 +215,40 @@ def test_a_run_too_short_to_leave_a_far_start_reaches_no_limit():
         pm.Poisson("y", pt.exp(x), observed=3)
         draws = run(step=cs.RandomWalk(x, 0.01), draws=20, tune=0, initvals={"x": 40})["x"]
     assert draws.min() > 39
+
+
+@pytest.mark.parametrize("runner", ["cs", "pm"])
+def test_a_kumaraswamy_near_one(runner):
+    with pm.Model():
+        b = pm.LogNormal("b", -5, 1)
+        pm.Bernoulli("y", pm.Kumaraswamy("p", 2, b), observed=1)
+        draws = np.log(run(runner, cs.plan(), 10_000)["b"])
+    (t,) = grid((-11, 1), points=500)
+    assert_weighted(draws, t, stats.norm.logpdf(t, -5) + t + special.betaln(1.5, np.exp(t)))
+
+
+def test_large_overdispersed_counts_and_a_prediction(caplog):
+    shares = np.array([1.1, 0.8, 1.4, 0.9])
+    with pm.Model():
+        a, mean = pm.Gamma("a", 4, 0.2), pt.exp(pm.Normal("m", np.log(1e14), 0.5))
+        pm.NegativeBinomial("y", mu=mean, alpha=a, observed=(1e14 * shares).astype(int))
+        pm.Poisson("new", mean / 10)
+        draws = run(draws=5000)["a"]
+    a, m = (x[:, None] for x in grid((0, 90), (-1.5, 1.5), points=200))
+    fit = stats.gamma.logpdf(shares, a, scale=np.exp(m) / a).sum(1, keepdims=True)
+    assert_weighted(draws, a, fit + stats.gamma.logpdf(a, 4, scale=5) - 2 * m**2)
+    assert "Sampling again" not in caplog.text
+
+
+def test_a_label_of_counts_too_large_for_its_table_is_refused():
+    with pm.Model():
+        pm.Poisson("y", 1e15 + 4e7 * pm.Bernoulli("z", 0.5), observed=np.array(10**15))
+        with pytest.raises(ValueError, match=r"^z .*density of y has terms past the limit"):
+            run()
+
+
+def test_a_flat_prior_under_a_likelihood_that_levels_off():
+    with pm.Model():
+        pm.Binomial("y", 80, 0.1 + 0.8 * pm.math.sigmoid(pm.Flat("b")), observed=40)
+        with pytest.warns(cs.ConvergenceWarning, match="b has a flat prior.*improper"):
+            run(compute_convergence_checks=True)

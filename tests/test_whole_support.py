@@ -208,3 +208,37 @@ def test_an_angle_whose_mass_lies_across_the_cut():
     )
     for chain in posterior["mu"]:
         assert_weighted([chain > 0], mu > 0, fit)
+
+
+def test_a_threshold_moves_with_what_it_gates():
+    with pm.Model():
+        x = pm.Normal("x", 1, 1, shape=3)
+        pm.Binomial("y", pm.Poisson("n", 30 * (x > 0)), 0.06, observed=[0, 2, 0])
+        present = run()["x"] > 0
+    there = stats.norm.cdf(1) * np.exp(-1.8)
+    assert_mean(present[..., ::2], there / (there + stats.norm.cdf(-1)))
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_switch_beside_effects_that_adapt_to_it(shared):
+    y = 1.8 * stats.norm.ppf((np.arange(40) + 0.5) / 40)
+    with pm.Model():
+        z = pm.Bernoulli("z", 0.1, shape=1 if shared else 40)
+        pm.Normal("y", z * pm.Normal("u", 0, 4, shape=40), observed=y)
+        draws = run()["z"]
+    ratios = stats.norm.logpdf(y, 0, 17**0.5) - stats.norm.logpdf(y)
+    assert_mean(draws, special.expit(np.log(1 / 9) + (ratios.sum() if shared else ratios)))
+
+
+def test_a_mixture_with_a_censored_part_and_a_random_parent():
+    with pm.Model():
+        m = pm.Normal("m")
+        parts = [pm.Censored.dist(pm.Normal.dist(m), 0, None), pm.Normal.dist(-1)]
+        pm.Normal("y", pm.Mixture("x", [0.4, 0.6], parts), observed=0.2)
+        draws = run()["m"]
+    (m,) = grid((-6, 6), points=500)
+    above = stats.norm.pdf(0.2, m, 2**0.5) * stats.norm.cdf((m + 0.2) / 2**0.5)
+    fit = 0.4 * (stats.norm.cdf(-m) * stats.norm.pdf(0.2) + above) + 0.6 * stats.norm.pdf(
+        0.2, -1, 2**0.5
+    )
+    assert_weighted(draws, m, stats.norm.logpdf(m) + np.log(fit))

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from custom_steps.audit.densities import OurDensity, opinions
+from custom_steps.audit.densities import OurDensity, opinions, rounding_error
 from custom_steps.structure.model import TERM, VALUE, Part, Structure
 from custom_steps.structure.states import State, candidate
 from custom_steps.symbolic.expressions import Array, Variable
@@ -31,21 +31,25 @@ def audit_density(ours: OurDensity, visited: Sequence[State], start: State | Non
     values = [ours.terms(state) for state in (*visited, *possible)]
     for name, graph in structure.graphs.terms.items():
         mine = np.array([terms[name] for terms in values])
-        theirs = (
-            np.array([pymc(state).sum() for state in (*visited, *possible)])
-            for pymc in opinions(structure, graph)
-        )
-        if not any(_agree(mine, x, len(visited)) for x in theirs):
+        for pymc in opinions(structure, graph):
+            theirs = np.array([pymc(state).sum() for state in (*visited, *possible)])
+            if _agree(mine, theirs, len(visited), 0.0):
+                break
+            rounding = max(rounding_error(structure, [name], state) for state in visited)
+            if _agree(mine, theirs, len(visited), rounding):
+                break
+        else:
             raise Mismatch(f"our density of {name} differs from PyMC's", [(TERM, name)])
     for state in others:
         if not np.isfinite(ours(state)):
             _require_forbidden(structure, state, visited[0])
 
 
-def _agree(ours: Array, theirs: Array, visited: int) -> bool:
+def _agree(ours: Array, theirs: Array, visited: int, rounding: float) -> bool:
     """Far from the visited states PyMC may overflow or round, so only a gross error counts."""
     with np.errstate(invalid="ignore"):
         gaps, sizes = abs((ours - ours[0]) - (theirs - theirs[0])), abs(ours) + abs(ours[0])
+    gaps -= rounding
     near = gaps[:visited] <= TOLERANCE + 1e-8 * sizes[:visited]
     far = ~np.isfinite(theirs[visited:]) | (gaps[visited:] <= 1 + 1e-3 * sizes[visited:])
     return bool(near.all() and far.all())

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from custom_steps.audit.arithmetic import TOLERANCE, Mismatch
-from custom_steps.audit.densities import OurDensity
+from custom_steps.audit.densities import OurDensity, rounding_error
 from custom_steps.structure.model import CONDITIONAL, Structure
 from custom_steps.structure.sites import Site
 from custom_steps.structure.states import State, substitution
@@ -54,7 +54,8 @@ def audit_conditional(
             conditional = given(as_seen(state))
             found = conditional(as_seen(state)), conditional(as_seen(state | changed))
             rounding = 1e-9 * max(map(abs, (before, after, *found)))
-            if abs((after - before) - (found[1] - found[0])) > TOLERANCE + rounding:
+            excess = abs((after - before) - (found[1] - found[0])) - TOLERANCE - rounding
+            if excess > 0 and excess > rounding_error(ours.structure, origins, state):
                 names = [x.name for x in variables]
                 problem = f"our conditional of {', '.join(names)} differs from the model's"
                 raise Mismatch(problem, [(CONDITIONAL, name) for name in names])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,11 @@ from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import STATUS, Buffer, Memory, Routine
 from custom_steps.compiler.source import ELEMENT
 from custom_steps.graphs.interpreter import Compiled, Program
-from custom_steps.structure.factors import Density
+from custom_steps.structure.factors import Density, Factor
 from custom_steps.structure.model import Structure
-from custom_steps.structure.states import State, inside
-from custom_steps.symbolic.expressions import ONE, Array
+from custom_steps.structure.states import State, inside, substitution
+from custom_steps.symbolic.expressions import ONE, Array, Expr
+from custom_steps.symbolic.rewriting import Substitution, evaluate
 
 
 def term_routine(structure: Structure) -> tuple[Routine, Buffer]:
@@ -64,6 +65,24 @@ class OurDensity:
         if not all(inside(variable, state[name]).all() for name, variable in variables.items()):
             return -np.inf
         return sum(self.terms(state).values())
+
+
+def log_gammas(factor: Factor) -> list[Expr]:
+    """These grow large, and may cancel inside a factor."""
+    return [node for node in factor.value.walk() if node.op == "gammaln" and node.variables]
+
+
+def magnitude(parts: Iterable[Expr], at: Substitution) -> float:
+    """The largest sum of sizes over an expression's rows, which bounds its rounding error."""
+    sizes = (abs(evaluate(at, part, *part.loops)) for part in parts)
+    return max((float(x[np.isfinite(x)].sum()) for x in sizes), default=0.0)
+
+
+def rounding_error(structure: Structure, origins: Collection[str], state: State) -> float:
+    """How far two ways to compute some terms may differ, where large numbers cancel in them."""
+    factors = [f for f in structure.factors if f.origin in origins and not f.is_constraint]
+    parts = (part for factor in factors for part in (factor.value, *log_gammas(factor)))
+    return 1e-13 * magnitude(parts, substitution(structure.variables, state))
 
 
 def opinions(structure: Structure, graph: TensorVariable) -> Iterator[Callable[[State], Array]]:

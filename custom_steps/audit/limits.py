@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Mapping
 
 import numpy as np
 
 from custom_steps.audit.arithmetic import TOLERANCE
-from custom_steps.audit.densities import OurDensity
+from custom_steps.audit.densities import OurDensity, log_gammas, magnitude
 from custom_steps.kernels import packing
 from custom_steps.kernels.packing import BELOW_ONE, LARGEST, SMALLEST
 from custom_steps.kernels.special import LARGEST_TERMS
@@ -21,6 +22,7 @@ from custom_steps.symbolic.rewriting import Substitution, at_state, evaluate
 
 LARGE = 1e8  # Below this size, values and terms are nowhere near a limit.
 _ADRIFT, _ADRIFT_COUNT, _ADRIFT_LOGARITHM = 1e100, 2.0**51, 1e12
+_MOST_ELEMENTS = 20
 _IMPROPER = "The posterior may be improper, or a prior too vague"
 
 
@@ -49,6 +51,18 @@ def require_settled(variable: Variable, stored: Array) -> None:
     raise LimitReached(f"{variable.name} ran off to {where}. {_IMPROPER}")
 
 
+def levels_off(ours: OurDensity, x: Variable, state: State) -> bool:
+    """Whether the density tends to a positive value as some element grows without end."""
+    for i, sign in itertools.product(range(min(x.size, _MOST_ELEMENTS)), (-1, 1)):
+        at = (np.arange(x.size) == i).reshape(x.shape)
+        near, far = (
+            ours(state | {x.name: np.where(at, sign * v, state[x.name])}) for v in (1e6, 1e9)
+        )
+        if np.isfinite(far) and far > near - TOLERANCE:
+            return True
+    return False
+
+
 def strain(x: Variable, values: Array) -> Array:
     """For rows of natural values, how near each comes to a limit. `LARGE` or more is near."""
     sizes = abs(values)
@@ -75,25 +89,24 @@ def require_precision(ours: OurDensity, state: State, inexact: Collection[str]) 
     for factor in (factor for factor in structure.factors if not factor.is_constraint):
         movers = [x for x in structure.variables.values() if x in factor.value.variables]
         movers = [x for x in movers if x.name in inexact]
-        parts = [node for node in factor.value.walk() if node.op == "gammaln" and node.variables]
+        parts = log_gammas(factor)
         if factor.origin in large or not factor.value.variables.isdisjoint(strained):
             parts.append(factor.value)
-        # With large counts, steps compute the density's changes, and those do not round.
+        # With large counts, most steps compute the density's changes, and those do not round.
         if movers and parts and not all(_has_large_counts(structure, x) for x in movers):
             _require_small_terms(factor, parts, movers, at, state)
 
 
 def _has_large_counts(structure: Structure, x: Variable) -> bool:
-    return any(has_large_counts(factor.value) for factor in structure.blanket(x))
+    is_enumerated = x.discrete and (x.upper - x.lower).max() < LARGE  # Its tables hold values.
+    return not is_enumerated and any(has_large_counts(f.value) for f in structure.blanket(x))
 
 
 def _require_small_terms(
     factor: Factor, parts: list[Expr], movers: list[Variable], at: Substitution, state: State
 ) -> None:
-    sizes = (abs(evaluate(at, part, *part.loops)) for part in parts)
     # The elements of an array each have their own share of the rows.
-    size = max(x[np.isfinite(x)].sum() for x in sizes) / min(x.size for x in movers)
-    if size > LARGEST_TERMS:
+    if magnitude(parts, at) / min(x.size for x in movers) > LARGEST_TERMS:
         x = max(movers, key=lambda x: strain(x, state[x.name].ravel()))
         value = max(state[x.name].flat, key=abs)
         raise LimitReached(

@@ -22,6 +22,7 @@ from custom_steps.compiler.routines import (
     Storage,
 )
 from custom_steps.compiler.tabulation import VECTORISABLE, is_long, is_long_sum, is_test
+from custom_steps.kernels.special import LARGEST_TERMS
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import (
     ONE,
@@ -132,7 +133,7 @@ class Code(Precision):
         source = OPERATIONS[op].source
         if op in ("and", "or"):
             return source.join(map(self._boolean, args))
-        if op == "gammaln" and self.is_density:
+        if op == "gammaln" and self.is_density and not _is_large_data(alg.terms(args[0])[0]):
             return f"special.gammaln_in_a_density({self._real(args[0])})"
         if op == "mul" and (gate := _gate_of(expr)) is not None:
             rest = alg.mul(*(arg for arg in args if arg != gate))
@@ -278,6 +279,11 @@ def kernel_routine(
         return code.routine(f"float64({call})", seldom=seldom)
     code.line(call)
     return code.routine(seldom=seldom)
+
+
+def _is_large_data(term: Expr) -> bool:
+    """Then it is no sign of a chain that has run off."""
+    return alg.is_data(term) and term.bounds.high > LARGEST_TERMS
 
 
 def _is_count(total: Total) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from types import UnionType
 
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import walk
@@ -28,7 +29,7 @@ def draws_random_numbers(graph: Variable) -> bool:
     return any(isinstance(x.type, RandomType) for x in value_ancestors([graph]))
 
 
-def is_op(graph: Variable, kind: type) -> bool:
+def is_op(graph: Variable, kind: type | UnionType) -> bool:
     """Whether a graph ends in an operation of some class, be it elementwise or batched."""
     op = graph.owner and graph.owner.op
     return any(isinstance(x, kind) for x in (op, *(getattr(op, y, None) for y in _WRAPPED)))

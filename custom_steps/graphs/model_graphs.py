@@ -13,6 +13,7 @@ from functools import cached_property
 import numpy as np
 import pymc as pm
 from pymc.distributions import transforms as tr
+from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.distributions.distribution import PartialObservedRV
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.basic import conditional_logp
@@ -69,6 +70,7 @@ class ModelGraphs:
         self.markov_chains = [
             name for name, rv in self.rvs.items() if isinstance(rv.owner.op, MarkovChainRV)
         ]
+        self.flat = [name for name, rv in self.rvs.items() if is_op(rv, FlatRV | HalfFlatRV)]
         self.with_parts = [name for name, rv in self.rvs.items() if has_parts(rv)]
         # PyMC takes some truncated counts for reals, and gives them a transform.
         transformed = (rv for rv in model.free_RVs if model.rvs_to_transforms[rv])
@@ -92,8 +94,7 @@ class ModelGraphs:
             seen = self.rvs[name].owner.outputs[0].name
             terms[name], terms[seen] = (terms[seen][np.flatnonzero(x)] for x in (rows, ~rows))
         for name in self.atoms:
-            whole = with_true_atoms(self.rvs[name], self.values[name], terms[name])
-            (terms[name],) = self.natural([whole])
+            terms[name] = with_true_atoms(self.prior(name), self.values[name], terms[name])
         potentials = self.model.potentials
         names = (potential.name for potential in potentials)
         terms |= dict(zip(names, self.natural(potentials), strict=True))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterator
 
 from custom_steps.planning.costs import reads_per_sweep
 from custom_steps.planning.draft import Draft, Stage, linked_groups
 from custom_steps.steps.collapsed import Collapsed, integrated_out
 from custom_steps.steps.conjugate import conditional_of
-from custom_steps.steps.enumeration import Choices, Enumerate
+from custom_steps.steps.enumeration import FEW_VALUES, Choices, Enumerate
 from custom_steps.steps.flips import Lattice, SiteFlip, SwendsenWang
 from custom_steps.steps.network import (
     Exchange,
@@ -24,8 +25,7 @@ from custom_steps.symbolic.expressions import Variable
 # A joint draw may cost this many single-site sweeps, unless single-site moves could be trapped.
 _JOINT_DRAW_PRICE = 10
 _TRIVIAL_WORK = 20_000
-# Weighing every value beats slicing up to about this many values, or this much work.
-_FEW_VALUES = 24
+# Weighing every value of an index beats slicing up to about this much work.
 _LITTLE_WORK = 200_000
 _WORK_PER_ELEMENT = 4800
 _WEAK_COUPLING = 0.4
@@ -34,7 +34,7 @@ _WEAK_COUPLING = 0.4
 def is_enumerable(draft: Draft, variable: Variable) -> bool:
     """Whether to weigh every value. Only that is sure to cross gaps in a support, and modes."""
     count = Choices(variable).count
-    if count <= _FEW_VALUES:
+    if count <= FEW_VALUES:
         return True
     factors = draft.structure.blanket(variable)
     work = count * reads_per_sweep(variable, factors)
@@ -61,18 +61,37 @@ def plan_lattices(draft: Draft) -> None:
 def plan_wide_integers(draft: Draft) -> None:
     """Slice integers with many values, if possible with a conjugate partner integrated out."""
     for variable in [v for v in draft.open if v.discrete and not is_enumerable(draft, v)]:
-        for partner in _partners(draft, variable):
-            with contextlib.suppress(Declined):
-                factors = integrated_out(draft.structure, partner)
-                before = reads_per_sweep(variable, draft.structure.factors)
-                if reads_per_sweep(variable, factors) <= 4 * before:
-                    family = conditional_of(draft.structure, partner)
-                    conditional = f"slice without {partner.name}, then {family}"
-                    draft.add(Stage.PARAMETERS, Collapsed, [variable, partner], conditional)
-                    break
+        if (partner := next(_cheap_partners(draft, variable), None)) is not None:
+            family = conditional_of(draft.structure, partner)
+            conditional = f"slice without {partner.name}, then {family}"
+            draft.add(Stage.PARAMETERS, Collapsed, [variable, partner], conditional)
         else:
             note = "too many values to enumerate"
             draft.add(Stage.PARAMETERS, Slice, [variable], "integer", note)
+
+
+def plan_switches(draft: Draft) -> None:
+    """Also draw a label without a conjugate partner that would adapt to it and hold it still.
+
+    In y ~ Normal(z * u), u follows its prior while z is 0, and z = 1 is then all but impossible.
+    """
+    structure = draft.structure
+    for step in [step for step in draft.steps if type(step) is Enumerate]:
+        (label,) = step.variables(structure)
+        if Choices(label).count <= FEW_VALUES:
+            # A partner that many labels share cannot adapt to any one of them.
+            partners = (x for x in _cheap_partners(draft, label) if x.size >= label.size)
+            for partner in partners:
+                draft.add(Stage.RIDGES, Collapsed, [label, partner], f"without {partner.name}")
+
+
+def _cheap_partners(draft: Draft, variable: Variable) -> Iterator[Variable]:
+    """The conjugate partners that cost little to integrate out of the variable's conditional."""
+    before = reads_per_sweep(variable, draft.structure.factors)
+    for partner in _partners(draft, variable):
+        with contextlib.suppress(Declined):
+            if reads_per_sweep(variable, integrated_out(draft.structure, partner)) <= 6 * before:
+                yield partner
 
 
 def _partners(draft: Draft, variable: Variable) -> list[Variable]:

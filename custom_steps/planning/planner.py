@@ -43,6 +43,7 @@ def choose_steps(structure: Structure, covered: Collection[str]) -> list[Step]:
         _plan_ridges,
         plan_collapsed_moves,
         smooth.plan_joint_moves,
+        discrete.plan_switches,
         reaching.plan_angles,
         reaching.plan_prior_proposals,
     ):

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from custom_steps.planning.barren import can_be_drawn
 from custom_steps.planning.draft import Draft, Stage
-from custom_steps.steps.enumeration import Choices
-from custom_steps.steps.prior_proposals import PriorProposal
+from custom_steps.steps.prior_proposals import PriorProposal, is_label
 from custom_steps.steps.slice import Slice
-from custom_steps.structure.factors import involving, prior_of
+from custom_steps.structure.factors import Factor, involving, prior_of
 from custom_steps.symbolic.expressions import Variable
 
-_MOST_VALUES = 24  # Of a switch or a label. A variable with more is a count.
+_JUMPS = {"lt", "le", "eq", "ne", "sign", "floor", "ceil", "trunc", "rint"}
 
 
 def plan_atoms(draft: Draft) -> None:
@@ -30,36 +29,40 @@ def plan_angles(draft: Draft) -> None:
 
 
 def plan_prior_proposals(draft: Draft) -> None:
-    structure = draft.structure
-    latent = [v for v in structure.variables.values() if any(v in block for block in draft.blocks)]
+    graphs = draft.structure.graphs
+    updated = {variable for block in draft.blocks for variable in block}
+    latent = [x for x in draft.structure.variables.values() if x in updated and x.dtype is float]
     for head in latent:
         name, gated = head.name, _gated_by(draft, head, latent)
-        if name in structure.graphs.with_parts:
-            is_needed = gated or name not in structure.graphs.atoms
-            if is_needed and can_be_drawn(draft.whole, name):
-                note = f"{name} is a mixture, whose parts may lie far apart"
-                draft.add(Stage.RIDGES, PriorProposal, [head, *gated], note=note)
-        elif (
-            gated and head.discrete and head.dtype is float and Choices(head).count <= _MOST_VALUES
-        ):
-            note = f"{name} changes together with what it switches"
-            draft.add(Stage.RIDGES, PriorProposal, [head, *gated], note=note)
+        is_mixture = name in graphs.with_parts and name not in graphs.atoms
+        if (gated or is_mixture) and (is_label(graphs, head) or _has_draws(draft, head)):
+            why = "switches the others" if gated else "is a mixture, whose parts may lie far apart"
+            draft.add(Stage.RIDGES, PriorProposal, [head, *gated], note=f"{name} {why}")
+
+
+def _has_draws(draft: Draft, x: Variable) -> bool:
+    return not draft.structure.graphs.is_zero_sum(x.name) and can_be_drawn(draft.whole, x.name)
 
 
 def _gated_by(draft: Draft, head: Variable, latent: list[Variable]) -> list[Variable]:
-    """The latent children that are updated apart from it, and those that they can rule out."""
+    """The latent children that it switches and is updated apart from, and those they rule out."""
     structure = draft.structure
-    if not (head.discrete or head.name in structure.graphs.with_parts):
-        return []
+    jumps = is_label(structure.graphs, head) or head.name in structure.graphs.with_parts
     together = {variable for block in draft.blocks if head in block for variable in block}
     gated: list[Variable] = []
     for child in latent[latent.index(head) + 1 :]:
         prior = prior_of(child, structure.factors)
         can_fail = [factor for factor in prior if factor.is_constraint or not factor.value.finite]
-        is_gated = (involving(prior, [head]) and child not in together) or involving(
-            can_fail, gated
-        )
-        is_plain = child.dtype is float and not structure.graphs.is_zero_sum(child.name)
-        if is_gated and is_plain and can_be_drawn(draft.whole, child.name):
-            gated.append(child)
+        own = involving(prior, [head])
+        is_switched = own and (jumps or any(_has_threshold(f, head, child) for f in own))
+        if (is_switched and child not in together) or involving(can_fail, gated):
+            gated += [child] * _has_draws(draft, child)
     return gated
+
+
+def _has_threshold(factor: Factor, parent: Variable, child: Variable) -> bool:
+    """Whether a child's density jumps as its parent moves, as in Poisson(30 * (x > 0))."""
+    return any(
+        node.op in _JUMPS and parent in node.variables and child not in node.variables
+        for node in factor.value.walk()
+    )

@@ -234,7 +234,7 @@ def _type_of(labels: Any) -> str | None:
 def _typed(labels: list[Any], kind: str | None) -> Any:
     if kind == "date":
         return pd.to_datetime(labels).date
-    return labels if kind is None else pd.Index(labels, dtype=kind)
+    return labels if kind is None else np.asarray(pd.Index(labels, dtype=kind))
 
 
 @contextmanager

@@ -11,11 +11,13 @@ import xarray as xr
 from custom_steps.audit import limits
 from custom_steps.audit.arithmetic import audit_density, audit_value
 from custom_steps.audit.densities import OurDensity
-from custom_steps.audit.stillness import stuck_elements
-from custom_steps.diagnostics import STUCK, Element
+from custom_steps.audit.stillness import stays_away, stuck_elements
+from custom_steps.diagnostics import IMPROPER, STUCK, Element
 from custom_steps.graphs.dependence import draws_random_numbers
 from custom_steps.runner.chains import Position, Snapshot
 from custom_steps.runner.sampler import Sampler
+from custom_steps.steps.foreign import ForeignStep
+from custom_steps.steps.function import FunctionStep
 from custom_steps.structure.model import Structure
 from custom_steps.structure.states import State
 from custom_steps.symbolic.expressions import Array
@@ -23,12 +25,13 @@ from custom_steps.symbolic.expressions import Array
 _MOST_DRAWS, _MOST_NUMBERS = 400, 500_000  # That are searched for unusual states.
 _UNUSUAL_STATES, _STATES_FOR_PYMC = 6, 4
 _ROWS_FOR_STILLNESS = 2_000_000
+_FORCED = 2  # The elements of a variable that are moved by force, to see if they come back.
 
 
 def audit(
     sampler: Sampler, trace: xr.DataTree, first: Position, positions: Sequence[Position]
 ) -> None:
-    """Note in the trace which elements were stuck, or raise an error that holds it."""
+    """Note in the trace what the verdict should know, or raise an error that holds it."""
     ends = [position.at for position in positions if isinstance(position.at, Snapshot)]
     try:
         if trace["posterior"].sizes["draw"]:
@@ -56,6 +59,9 @@ def _audit(
     for step in steps:
         step.audit(ours, visited)
     _audit_stored(sampler, ours, visited[:_STATES_FOR_PYMC])
+    flat = (structure.variables[name] for name in structure.graphs.flat)
+    improper = [x.name for x in flat if limits.levels_off(ours, x, last[0])]
+    trace["posterior"].attrs[IMPROPER] = json.dumps(improper)
     trace["posterior"].attrs[STUCK] = json.dumps(_stuck(sampler, ours, trace, last))
 
 
@@ -128,25 +134,30 @@ def _stuck(
     """Labels for the discrete elements that never moved, although they are not certain."""
     structure, posterior, labels = sampler.structure, trace["posterior"], []
     rows = sum(factor.rows.size for factor in structure.factors) + 1000
-    free = {name for step in sampler.steps if step.moves_freely for name in step.names}
-    exact = {name for step in sampler.steps if step.is_enumeration for name in step.names}
     for name, x in structure.variables.items():
-        if not x.discrete or name in free or name not in posterior:
-            continue
-        # An element that is drawn from its conditional can be stuck only by a hard constraint.
-        if name in exact and all(
-            f.value.finite and not f.is_constraint for f in structure.blanket(x)
-        ):
+        own = [step for step in sampler.steps if name in step.names]
+        if not x.discrete or name not in posterior or any(step.is_prediction for step in own):
             continue
         draws, first = posterior[name].variable, states[0][name]
         alike = np.all([state[name] == first for state in states], axis=0).ravel()
-        stride = max(1, draws.size // (20 * _MOST_NUMBERS)) | 1
-        seen = draws[:, ::stride].values
-        still = np.flatnonzero(
-            alike & (seen == first).all(axis=(0, 1)).ravel() & (x.lower < x.upper)
-        )
-        most = 5 if name in exact else max(20, _ROWS_FOR_STILLNESS // rows)
-        chosen = np.random.default_rng(0).permutation(still)[:most]
-        found = stuck_elements(ours, x, np.sort(chosen), states[:2], seen.shape[0] * seen.shape[1])
-        labels += [Element(name, i).label(posterior.dataset) for i in found]
+        if not (alike := alike & (x.lower < x.upper)).any():
+            continue
+        seen = draws[:, :: max(1, draws.size // (2 * _MOST_NUMBERS)) | 1].values
+        still = np.flatnonzero(alike & (seen == first).all(axis=(0, 1)).ravel())
+        still, found = np.random.default_rng(0).permutation(still), []
+        if not any(step.moves_freely for step in own):
+            # An element that is drawn from its conditional can be stuck only by a constraint.
+            most = 5 if any(step.is_enumeration for step in own) else _ROWS_FOR_STILLNESS // rows
+            count = seen.shape[0] * seen.shape[1]
+            found = stuck_elements(ours, x, np.sort(still[: max(most, 5)]), states[:2], count)
+        if not found and still.size and _is_ours_to_rerun(sampler):
+            routines = dict(zip(sampler.steps, sampler.routines, strict=True))
+            groups = [r for s, r in routines.items() if s not in own], [routines[s] for s in own]
+            found = [i for i in still[:_FORCED] if stays_away(ours, x, i, states[0], *groups)]
+        labels += [Element(name, int(i)).label(posterior.dataset) for i in found]
     return labels
+
+
+def _is_ours_to_rerun(sampler: Sampler) -> bool:
+    """A user's function may have side effects, and PyMC's steps are slow to copy."""
+    return not any(isinstance(step, FunctionStep | ForeignStep) for step in sampler.steps)

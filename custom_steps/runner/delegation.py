@@ -16,7 +16,7 @@ import xarray as xr
 from pymc.exceptions import SamplingError
 
 from custom_steps.audit.arithmetic import Mismatch
-from custom_steps.diagnostics import STUCK
+from custom_steps.diagnostics import IMPROPER, STUCK
 from custom_steps.runner.request import Request
 from custom_steps.runner.stores import require_memory
 from custom_steps.runner.traces import run_attrs
@@ -74,7 +74,7 @@ def sample_with_pymc(request: Request, tune: int | None) -> xr.DataTree:
     cpu_time = max(_cpu_time() - all_cpu - compiling * own_cpu, 0.0)
     ours = run_attrs(schedule, request.plan.rows(), sampling, cpu_time)
     if not request.model.discrete_value_vars:
-        ours[STUCK] = "[]"
+        ours |= {STUCK: "[]", IMPROPER: "[]"}
     groups = {name: group.to_dataset() for name, group in trace.children.items()}
     if "unconstrained_posterior" in groups:  # Where nutpie puts the transformed values.
         extra = groups.pop("unconstrained_posterior")

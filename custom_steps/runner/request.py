@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+import xarray as xr
 
 from custom_steps.graphs import interpreter
 from custom_steps.planning.plans import Plan
@@ -91,6 +92,9 @@ def _asked_for(model: pm.Model, var_names: Sequence[str] | None) -> list[str]:
 
 
 def given_starts(model: pm.Model, initvals: Initvals, chains: int) -> list[dict[str, Any]]:
+    if isinstance(initvals, xr.DataTree):  # As `find_MAP` may return it.
+        last = initvals["posterior"].to_dataset().isel(chain=0, draw=-1)
+        initvals = {name: x.to_numpy() for name, x in last.items()}
     for_all = initvals is None or isinstance(initvals, Mapping)
     per_chain: Any = [initvals] * chains if for_all else initvals
     if len(per_chain) != chains:

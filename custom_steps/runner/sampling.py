@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import os
 import time
@@ -18,7 +19,7 @@ import xarray as xr
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
 
 from custom_steps.audit.arithmetic import Mismatch
-from custom_steps.diagnostics import WARNING_DRAWS, warn_about_convergence
+from custom_steps.diagnostics import PARTLY_FIXED, WARNING_DRAWS, warn_about_convergence
 from custom_steps.planning.plans import Plan, plan
 from custom_steps.runner import states
 from custom_steps.runner.auditing import audit
@@ -162,6 +163,7 @@ def sample(
 
     for group in DRAWN:
         trace[group].attrs["compile_time"] = time.perf_counter() - started - seconds
+    trace["posterior"].attrs[PARTLY_FIXED] = json.dumps(_partly_fixed(request))
     if not (made := trace["posterior"].sizes["draw"]):
         raise KeyboardInterrupt
     if made < draws or trace["posterior"].sizes["chain"] < chains:
@@ -187,6 +189,14 @@ def _sample(
         trace = sample_with_pymc(request, tune)
         return trace, trace["posterior"].attrs["sampling_time"]
     return _sample_in_our_loop(request, checkpoint, executor)
+
+
+def _partly_fixed(request: Request) -> list[str]:
+    """A Cholesky factor has zeros, and an element may be certain to sit at a point mass."""
+    if isinstance(request.plan[0], WholeModel):
+        return []
+    graphs = structure_of(request.model).graphs
+    return [name for name in graphs.rvs if graphs.is_curved(name) or name in graphs.atoms]
 
 
 def _with_options(steps: Plan, nuts: dict[str, Any]) -> Plan:

@@ -15,7 +15,7 @@ from custom_steps.kernels import discrete
 from custom_steps.steps import targets
 from custom_steps.steps.base import Step
 from custom_steps.steps.conjugate import audit_conjugate, conditional_of, write_conjugate
-from custom_steps.steps.enumeration import Choices
+from custom_steps.steps.enumeration import FEW_VALUES, Choices, write_enumeration
 from custom_steps.steps.gaussian import Solver, audit_gaussian, system_of
 from custom_steps.steps.slice import slice_along, write_block_slices, write_slices
 from custom_steps.steps.watching import run_if_slow
@@ -70,7 +70,7 @@ class Collapsing(Step):
 
 
 class Collapsed(Collapsing):
-    """Slice a variable with a conjugate partner integrated out."""
+    """Slice or enumerate a variable with a conjugate partner integrated out."""
 
     def audit(self, ours: OurDensity, states: Sequence[State]) -> None:
         if not self.on_probation:
@@ -81,7 +81,9 @@ class Collapsed(Collapsing):
     ) -> None:
         (partner,) = partners
         factors = integrated_out(structure, partner)
-        if len(own) == 1:
+        if len(own) == 1 and own[0].discrete and Choices(own[0]).count <= FEW_VALUES:
+            write_enumeration(code, own[0], factors)
+        elif len(own) == 1:
             write_slices(code, own[0], factors)
         else:
             write_block_slices(code, structure, own, factors)

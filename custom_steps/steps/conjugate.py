@@ -44,7 +44,7 @@ class Forward(Step):
 
     conditional = "prior"
     note = "no observed descendant"
-    reads_graphs = knows_atoms = is_exact = is_prediction = moves_freely = True
+    reads_graphs = knows_atoms = is_exact = is_prediction = True
 
     def write(self, code: Code, structure: Structure, report: Buffer) -> None:
         structure.without(self.names)  # Raises if new data have come to inform them.

@@ -24,6 +24,7 @@ from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import ONE, Axis, Const, Expr, Read, Variable
 from custom_steps.symbolic.rewriting import Substitution, gather, total_by
 
+FEW_VALUES = 24  # Weighing every value beats slicing up to about this many.
 _REPEATS_WORTH_SHARING = 3
 _MANY = 16  # Elements, which are then drawn together however many values they have.
 

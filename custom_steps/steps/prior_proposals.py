@@ -10,9 +10,11 @@ from scipy import sparse
 from custom_steps.compiler.code import Code, kernel_routine
 from custom_steps.compiler.routines import RNG, STATUS, Buffer, Routine
 from custom_steps.compiler.source import ELEMENT
+from custom_steps.graphs.model_graphs import ModelGraphs
 from custom_steps.kernels import families, faults, loop, random
 from custom_steps.steps import drawing
 from custom_steps.steps.base import Step
+from custom_steps.steps.enumeration import FEW_VALUES
 from custom_steps.structure.factors import Density, Factor
 from custom_steps.structure.families import Families
 from custom_steps.structure.model import Structure
@@ -24,7 +26,7 @@ _MOST_TURNS = 16  # In one sweep. Each costs a pass over the data.
 class PriorProposal(Step):
     """Propose each element of the first variable anew, together with the others that it gates.
 
-    A mixture is proposed from its prior, and a label at random. The other variables are its latent
+    A label is proposed at random, and anything else from its prior. The others are its latent
     descendants, and are proposed from their priors given that. So z and n ~ Poisson(30 z) can
     change together, where neither could alone.
     """
@@ -37,10 +39,15 @@ class PriorProposal(Step):
         code.store(report, "0", write_prior_proposals(code, structure, self.variables(structure)))
 
 
+def is_label(graphs: ModelGraphs, x: Variable) -> bool:
+    few = x.discrete and (x.upper - x.lower).max(initial=0) < FEW_VALUES
+    return bool(few) and x.name not in graphs.with_parts
+
+
 def write_prior_proposals(code: Code, structure: Structure, variables: Sequence[Variable]) -> str:
     """Returns a name for the share accepted."""
     graphs = structure.graphs
-    drawn = variables if variables[0].name in graphs.with_parts else variables[1:]
+    drawn = variables[1:] if is_label(graphs, variables[0]) else variables
     blocks = [graphs.drawn_together(x.name, x.shape) if x in drawn else 1 for x in variables]
     found = Families(variables, blocks, drawn, structure.factors)
     count, accepted = found.turns.size - 1, code.let("0.0")

@@ -55,9 +55,11 @@ def change_since(expr: Expr, anchors: Mapping[Variable, Variable]) -> Expr:
             )
         if isinstance(node, Total) and node.fold == "add" and change(node.group or ONE) == ZERO:
             return resummed(node, change(node.body))
-        if node.op == "where" and node.args[0].variables.isdisjoint(anchors):
-            return alg.where(node.args[0], *map(change, node.args[1:]))
         plain = alg.apply("deviation", node, before(node))
+        if node.op == "where":
+            test = node.args[0]
+            within_a_branch = alg.where(test, *map(change, node.args[1:]))
+            return alg.where(alg.equal(test, before(test)), within_a_branch, plain)
         if node.op not in _RULES and alg.split_power(node)[0] is node:
             return plain
         old, step = before(node.args[0]), change(node.args[0])

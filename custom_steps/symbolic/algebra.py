@@ -13,7 +13,7 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from custom_steps.kernels.packing import LARGEST
+from custom_steps.kernels.packing import LARGEST, SMALLEST
 from custom_steps.symbolic.expressions import (
     MINUS_ONE,
     ONE,
@@ -255,6 +255,8 @@ def log(x: Expr) -> Expr:
         return _node("log_ndtr", x.args[0])
     if len(terms(x)) == 2 and x.args[0] == ONE and (tail := negate(x.args[1])).op == "exp":
         return log1mexp(tail.args[0])
+    if len(terms(x)) == 2 and x.args[0] == ONE and tail.op == "power" and _is_share(tail.args[0]):
+        return log1mexp(mul(tail.args[1], log(tail.args[0])))
     # Sums of exponentials underflow, so they are added on the log scale.
     if x.op == "add" and all(t.bounds.low >= 0 for t in x.args) and any(map(_has_exp, x.args)):
         first, rest = log(x.args[0]), log(add(*x.args[1:]))
@@ -270,7 +272,17 @@ def log1mexp(x: Expr) -> Expr:
     """log(1 - exp(x)), which is its own inverse: a censored density applies it twice."""
     if x.op == "log" and (inner := negate(x.args[0])).op == "expm1":
         return inner.args[0]
-    return _node("log", negate(_node("expm1", x)))
+    logs = [part for part in factors(x) if part.op == "log" and _is_share(part.args[0])]
+    if len(logs) != 1 or x.bounds.high > 0:
+        return _node("log", negate(_node("expm1", x)))
+    # 1 - u^p is 1 - u, whose logarithm stays exact near u = 1, times a ratio that tends to p.
+    gap, p = subtract(ONE, logs[0].args[0]), mul(*(part for part in factors(x) if part not in logs))
+    rest = negate(_node("expm1", mul(p, _node("min", logs[0], Const(-SMALLEST)))))
+    return add(log(gap), _node("log", divide(rest, _node("max", gap, Const(SMALLEST)))))
+
+
+def _is_share(x: Expr) -> bool:
+    return isinstance(x, Read) and x.bounds.low > 0 and x.bounds.high < 1
 
 
 def logsumexp(first: Expr, *rest: Expr) -> Expr:
