@@ -277,8 +277,9 @@ def log1mexp(x: Expr) -> Expr:
         return _node("log", negate(_node("expm1", x)))
     # 1 - u^p is 1 - u, whose logarithm stays exact near u = 1, times a ratio that tends to p.
     gap, p = subtract(ONE, logs[0].args[0]), mul(*(part for part in factors(x) if part not in logs))
-    rest = negate(_node("expm1", mul(p, _node("min", logs[0], Const(-SMALLEST)))))
-    return add(log(gap), _node("log", divide(rest, _node("max", gap, Const(SMALLEST)))))
+    safe = _node("max", gap, Const(SMALLEST))
+    exponent = where(less(gap, Const(1e-8)), mul(-1, p, safe), x)  # There log(u) is u - 1.
+    return add(log(gap), _node("log", divide(negate(_node("expm1", exponent)), safe)))
 
 
 def _is_share(x: Expr) -> bool:
