@@ -161,6 +161,12 @@ def effect_beyond_every_float():
     pm.Normal("effect", 0, tau=pm.Gamma("x", 0.001, 0.001))
 
 
+def comparison_of_values_that_round():
+    x = pm.Beta("x", 0.01, 0.01, shape=2)
+    pm.Binomial("y", 10, x, observed=[10, 10])
+    pm.Deterministic("better", x[0] > x[1])
+
+
 def mass_at_another_bound():
     x = pm.Uniform("x", 2, 3)
     pm.Potential("peak", -0.99 * pt.log(x - 2))
@@ -173,6 +179,7 @@ def mass_at_another_bound():
         (only_successes, "limit.*improper"),
         (scale_with_no_floor, "limit.*improper"),
         (effect_beyond_every_float, "limit of floating point.*density of effect"),
+        (comparison_of_values_that_round, "limit of floating point.*better needs more"),
         (mass_at_another_bound, "nearer to its bound of 2"),
     ],
 )
@@ -203,6 +210,7 @@ def test_an_empty_component_with_vague_priors_is_no_fault():
     with pm.Model():
         variance, z = pm.InverseGamma("v", 0.001, 0.001, shape=2), pm.Bernoulli("z", 1e-9, shape=30)
         pm.Normal("y", 0, pt.sqrt(variance[z]), observed=y)
+        pm.Deterministic("sd", variance**0.5)
         pm.Deterministic("log_v", pt.log(variance))
         posterior = run(initvals={"z": 0})
     assert_moments(posterior["log_v"][..., 1], np.log(0.001) - special.digamma(0.001), 1000)

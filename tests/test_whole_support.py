@@ -153,6 +153,7 @@ def test_a_chain_of_switches_moves_with_what_it_scales():
         (lambda: pm.Poisson.dist(1), stats.poisson(1), 30, None),
         (lambda: pm.Poisson.dist(200), stats.poisson(200), None, 100),
         (lambda: pm.NegativeBinomial.dist(n=2, p=0.5), stats.nbinom(2, 0.5), 90, None),
+        (lambda: pm.Geometric.dist(0.5), stats.geom(0.5), 60, None),
         (lambda: pm.Binomial.dist(50, 0.1), stats.binom(50, 0.1), 15, 17),
     ],
 )
@@ -164,10 +165,28 @@ def test_counts_in_a_far_tail(base, exact, lower, upper):
     assert_weighted(draws, x, exact.logpmf(x))
 
 
-def test_a_real_in_a_far_tail():
+@pytest.mark.parametrize("base", [lambda: pm.Gamma.dist(1, 1), lambda: pm.Logistic.dist(0, 1)])
+def test_a_real_in_a_far_tail(base):
     with pm.Model():
-        pm.Truncated("x", pm.Gamma.dist(1, 1), lower=60)
-        assert_distribution(run(draws=2000)["x"], stats.expon(60))
+        pm.Truncated("x", base(), lower=30)
+        assert_distribution(run(draws=2000)["x"], stats.expon(30))
+
+
+def test_an_ordered_vector_with_only_an_upper_bound():
+    """PyMC orders its distances from the bound, so the values fall."""
+    with pm.Model():
+        pm.TruncatedNormal("x", 0, 1, upper=0, shape=2, transform=ORDERED)
+        draws = run()["x"]
+    assert_mean(draws, np.array([2 - 8**0.5, -2]) / np.pi**0.5)
+
+
+def test_a_switch_two_levels_above_the_data():
+    with pm.Model():
+        rate = pm.Gamma("rate", 50, pt.where(pm.Bernoulli("z", 0.05), 0.5, 50.0))
+        pm.Binomial("y", pm.Poisson("n", rate), 0.01, observed=1)
+        draws = run()["z"]
+    fits = np.array([0.95, 0.05]) * stats.nbinom.pmf(1, 50, np.array([50, 0.5]) / [50.01, 0.51])
+    assert_mean(draws, fits[1] / fits.sum())
 
 
 @pytest.mark.parametrize("size", [2, 12])
@@ -242,3 +261,12 @@ def test_a_mixture_with_a_censored_part_and_a_random_parent():
         0.2, -1, 2**0.5
     )
     assert_weighted(draws, m, stats.norm.logpdf(m) + np.log(fit))
+
+
+def test_a_far_component_with_a_latent_child():
+    with pm.Model():
+        u = pm.Normal("u", pm.NormalMixture("x", [0.9, 0.1], [0, 50], 1))
+        pm.Cauchy("y", u, 20, observed=30)
+        far = run()["x"] > 25
+    fits = np.array([0.9, 0.1]) * special.voigt_profile([30, -20], 2**0.5, 20)
+    assert_mean(far, fits[1] / fits.sum())

@@ -13,7 +13,7 @@ from custom_steps.kernels import packing
 from custom_steps.kernels.packing import BELOW_ONE, LARGEST, SMALLEST
 from custom_steps.kernels.special import LARGEST_TERMS
 from custom_steps.structure.differences import has_large_counts
-from custom_steps.structure.factors import Factor, involving
+from custom_steps.structure.factors import Factor
 from custom_steps.structure.model import Structure
 from custom_steps.structure.states import State, substitution
 from custom_steps.symbolic import algebra as alg
@@ -73,14 +73,19 @@ def strain(x: Variable, values: Array) -> Array:
     return sizes.max(axis=-1, initial=0)
 
 
-def require_precision(ours: OurDensity, state: State, inexact: Collection[str]) -> None:
-    """Raise if rounding matters at a state. The `inexact` variables move by comparing densities."""
+def require_precision(
+    ours: OurDensity, state: State, inexact: Collection[str], stored: Collection[str] = ()
+) -> None:
+    """Raise if rounding matters at a state, to the density or to the `stored` Deterministics.
+
+    The `inexact` variables move by comparing densities.
+    """
     structure = ours.structure
     strained = [x for n, x in structure.variables.items() if strain(x, state[n].ravel()) >= LARGE]
     for x in strained:
         if not x.packing and x.name in inexact:
             require_settled(x, state[x.name])
-        _require_clear_of_bounds(structure, x, state)
+        _require_clear_of_bounds(structure, x, state, stored)
     terms = ours.terms(state)
     if sum(terms.values()) + float(structure.constant.bounds.high) < -LARGEST_TERMS / 10:
         return  # Nothing has cancelled: the chain is still far from the bulk, as R-hat will say.
@@ -115,7 +120,9 @@ def _require_small_terms(
         )
 
 
-def _require_clear_of_bounds(structure: Structure, x: Variable, state: State) -> None:
+def _require_clear_of_bounds(
+    structure: Structure, x: Variable, state: State, stored: Collection[str]
+) -> None:
     values = state[x.name].ravel()
     kept = np.isin(values, (SMALLEST, LARGEST)) if x.packing else np.zeros(x.size, dtype=bool)
     kept |= (values == BELOW_ONE) & (x.packing == packing.UNIT)
@@ -128,25 +135,32 @@ def _require_clear_of_bounds(structure: Structure, x: Variable, state: State) ->
                 "floating point can tell. Model its distance from that bound instead"
             )
     if kept.any():
-        _require_only_logarithms(structure, x, state, kept)
+        _require_only_logarithms(structure, x, state, kept, stored)
 
 
-def _require_only_logarithms(structure: Structure, x: Variable, state: State, at: Array) -> None:
+def _require_only_logarithms(
+    structure: Structure, x: Variable, state: State, at: Array, stored: Collection[str]
+) -> None:
     """Beyond the range of floats only a value's logarithms are right, so only they may matter."""
     same, values = x.within(x.lower, x.upper), state[x.name].ravel()
-    nudged = np.where(values == BELOW_ONE, 1 - 2.0**-40, values ** (14 / 15))
     known = {structure.variables[name]: value for name, value in state.items()} | {same: values}
-    states = at_state(known), at_state(known | {x: np.where(at, nudged, values)})
-    for factor in involving(structure.factors, [x]):
-        value = Substitution(nodes=_exact_nodes(factor.value, x, same))(factor.value)
-        with np.errstate(invalid="ignore"):
-            first, second = (evaluate(s, value, factor.rows) for s in states)
-            changed = abs(first - second) > TOLERANCE
-        if changed.any():
+    # Each element is nudged by its own amount, in both orders, so that a comparison shows its tie.
+    amounts = np.linspace([1, 2], [2, 1], x.size).T
+    nudged = np.where(values == BELOW_ONE, 1 - 2.0**-44 * amounts, values ** (1 - amounts / 30))
+    here, *near = (at_state(known | {x: np.where(at, v, values)}) for v in (values, *nudged))
+    readers = [(f"the density of {f.origin}", f.rows, f.value) for f in structure.blanket(x)]
+    flats = {name: structure.named(name).flat for name in stored}
+    readers += [(name, flat.axis, flat.value) for name, flat in flats.items()]
+    for reader, rows, expr in (entry for entry in readers if x in entry[2].variables):
+        expr = Substitution(nodes=_exact_nodes(expr, x, same))(expr)
+        first, *others = (evaluate(s, expr, rows) for s in (here, *near))
+        if reader in flats:  # A stored value that is itself off the scale is the nearest we have.
+            first, *others = (np.clip(v, -_ADRIFT, _ADRIFT) for v in (first, *others))
+        if not np.allclose(others, first, rtol=1e-9, atol=TOLERANCE, equal_nan=True):
             raise LimitReached(
                 f"{x.name} has mass beyond the limit of floating point ({_limit(values[at][0])}), "
-                f"and the density of {factor.origin} needs more than its logarithm there. "
-                f"{_IMPROPER}"
+                f"and {reader} needs more than its logarithm there. "
+                + ("Write it in logarithms, or leave it out" if reader in flats else _IMPROPER)
             )
 
 

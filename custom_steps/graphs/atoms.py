@@ -17,6 +17,7 @@ from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor import TensorVariable
 
 from custom_steps.graphs.dependence import is_op
+from custom_steps.graphs.interpreter import untruncated
 
 _CLIPS = (ps.Clip, ps.Maximum, ps.Minimum)
 _ROUNDINGS = (ps.Floor, ps.Ceil, ps.Trunc, ps.RoundHalfToEven, ps.RoundHalfAwayFromZero)
@@ -46,7 +47,7 @@ def _core(rv: TensorVariable) -> TensorVariable:
     if isinstance(op, PartialObservedRV):
         return _core(rv.owner.inputs[0])
     if isinstance(op, TruncatedRV):
-        return _core(op.base_rv_op.make_node(*rv.owner.inputs[:-2]).default_output())
+        return _core(untruncated(rv.owner))
     if isinstance(op, CustomSymbolicDistRV):
         outer = dict(zip(op.inner_inputs, rv.owner.inputs, strict=True))
         for node in toposort(op.inner_outputs):

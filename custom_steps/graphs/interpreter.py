@@ -91,7 +91,10 @@ def _perform(node: Apply, inputs: Sequence[Any], rng: np.random.Generator | None
         return list(inputs[1 : 1 + op.n_outs] if inputs[0] else inputs[1 + op.n_outs :])
     if is_truncated_count(node):
         draw = _once_per_node(node, lambda: _TruncatedCounts(node))
-        return [draw(inputs, _generator(rng)), *[None] * (len(node.outputs) - 1)]
+        return [
+            draw(inputs, _generator(rng)).astype(node.outputs[0].dtype),
+            *[None] * (len(node.outputs) - 1),
+        ]
     if isinstance(op, OpFromGraph):
         return _once_per_node(node, lambda: Program(op.inner_inputs, op.inner_outputs))(
             *inputs, rng=rng
@@ -112,7 +115,13 @@ def _perform(node: Apply, inputs: Sequence[Any], rng: np.random.Generator | None
 
 
 def is_truncated_count(node: Apply) -> bool:
-    return isinstance(node.op, TruncatedRV) and np.dtype(node.outputs[0].dtype).kind != "f"
+    if not isinstance(node.op, TruncatedRV):
+        return False
+    return np.dtype(untruncated(node).dtype).kind != "f"
+
+
+def untruncated(node: Apply) -> Variable:
+    return node.op.base_rv_op.make_node(*node.inputs[:-2]).default_output()
 
 
 class _TruncatedCounts:

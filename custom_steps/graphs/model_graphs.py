@@ -12,6 +12,7 @@ from functools import cached_property
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from pymc.distributions import transforms as tr
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.distributions.distribution import PartialObservedRV
@@ -207,7 +208,7 @@ class ModelGraphs:
             given, default = self.transform(name), tr._default_transform(rv.owner.op, rv)
         if isinstance(given, tr.IntervalTransform) and isinstance(default, tr.IntervalTransform):
             ends = (transform.get_a_and_b(rv.owner.inputs)[:2] for transform in (given, default))
-            return equal_computations(*map(list, ends))
+            return equal_computations(*([pt.as_tensor(end) for end in pair] for pair in ends))
         return type(given) is type(default) or name in self.miscoded
 
     def chart(self, name: str) -> Chart:

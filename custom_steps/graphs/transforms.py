@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+import pytensor.tensor as pt
 from pymc.distributions import transforms as tr
 from pytensor.tensor import TensorVariable
 
@@ -39,6 +40,6 @@ def _rises(transform: tr.Transform, rv: TensorVariable) -> bool:
     """An interval's transform falls if it has no lower end."""
     if not isinstance(transform, tr.IntervalTransform):
         return False
-    lower = transform.get_a_and_b(rv.owner.inputs)[0]
+    lower = pt.as_tensor(transform.get_a_and_b(rv.owner.inputs)[0])
     is_fixed = not draws_random_numbers(lower)
     return not is_fixed or bool(np.isfinite(interpreter.evaluate([lower], {})[0]).all())

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
 from pymc.distributions.truncated import TruncatedRV
 from pymc.exceptions import TruncationError
 
-from custom_steps.graphs import interpreter
 from custom_steps.graphs.dependence import is_op
+from custom_steps.graphs.interpreter import Program, is_truncated_count, untruncated
 from custom_steps.structure.model import Structure
+
+_FAR_TAIL = 1e-3
 
 
 def barren_variables(structure: Structure, names: Collection[str]) -> dict[str, set[str]]:
@@ -47,11 +50,16 @@ def _is_leaf(structure: Structure, name: str, barren: Collection[str]) -> bool:
 def can_be_drawn(structure: Structure, name: str) -> bool:
     if not (graphs := structure.graphs).is_generative(name):
         return False
-    state = structure.probes()[0]
-    values = {x: np.asarray(state[other], x.dtype) for other, x in graphs.values.items()}
+    prior, values = graphs.prior(name), list(graphs.values.values())
     try:
-        (draw,) = interpreter.evaluate([graphs.prior(name)], values)
+        Program(values, [prior])(*graphs.arguments(structure.probes()[0]))
     except (NotImplementedError, ValueError, AssertionError, TruncationError):
         return False
-    # PyMC inverts a truncated distribution's CDF, which may round to one in a far tail.
-    return not is_op(graphs.rvs[name], TruncatedRV) or bool(np.isfinite(draw).all())
+    if not is_op(prior, TruncatedRV) or is_truncated_count(prior.owner):
+        return True
+    # PyMC draws by rejection or inverts the CDF, and both fail in a far tail.
+    base, (lower, upper) = untruncated(prior.owner), prior.owner.inputs[-2:]
+    ends = (pt.full_like(base, end, dtype="float64") for end in (lower, upper))
+    cdfs = Program(values, [pt.exp(pm.logcdf(base, end, warn_rvs=False)) for end in ends])
+    below = (cdfs(*graphs.arguments(state)) for state in structure.probes())
+    return not any(((1 - low < _FAR_TAIL) | (high < _FAR_TAIL)).any() for low, high in below)

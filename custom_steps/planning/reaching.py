@@ -38,6 +38,17 @@ def plan_prior_proposals(draft: Draft) -> None:
         if (gated or is_mixture) and (is_label(graphs, head) or _has_draws(draft, head)):
             why = "switches the others" if gated else "is a mixture, whose parts may lie far apart"
             draft.add(Stage.RIDGES, PriorProposal, [head, *gated], note=f"{name} {why}")
+            # Data lower the acceptance of deeper draws, but without them these may hold it still.
+            if (deeper := _with_descendants(draft, [head, *gated], latent)[1:]) != gated and gated:
+                draft.add(Stage.RIDGES, PriorProposal, [head, *deeper], note=f"{name} {why}")
+
+
+def _with_descendants(draft: Draft, own: list[Variable], latent: list[Variable]) -> list[Variable]:
+    members = own[:1]
+    for x in latent[latent.index(own[0]) + 1 :]:
+        descends = involving(prior_of(x, draft.structure.factors), members)
+        members += [x] * (x in own or bool(descends and _has_draws(draft, x)))
+    return members
 
 
 def _has_draws(draft: Draft, x: Variable) -> bool:
@@ -48,7 +59,8 @@ def _gated_by(draft: Draft, head: Variable, latent: list[Variable]) -> list[Vari
     """The latent children that it switches and is updated apart from, and those they rule out."""
     structure = draft.structure
     jumps = is_label(structure.graphs, head) or head.name in structure.graphs.with_parts
-    together = {variable for block in draft.blocks if head in block for variable in block}
+    # A joint draw of discrete values crosses every gap. A joint move of reals is still a small one.
+    together = {x for block in draft.blocks if head in block and head.discrete for x in block}
     gated: list[Variable] = []
     for child in latent[latent.index(head) + 1 :]:
         prior = prior_of(child, structure.factors)

@@ -51,7 +51,7 @@ def _audit(
     ours, sample = OurDensity(structure), _some_draws(structure, trace["posterior"].to_dataset())
     unusual = _unusual(structure, sample)
     for state in (*last, *unusual, *_most_strained(structure, sample)):
-        limits.require_precision(ours, state, inexact)
+        limits.require_precision(ours, state, inexact, _derived(sampler))
     visited = [last[0], *unusual, *last[1:]]
     if len(visited) == 1:  # One chain, whose variables were not all stored.
         visited.append(start or structure.probes()[0])
@@ -112,12 +112,17 @@ def _most_strained(structure: Structure, sample: dict[str, Array]) -> list[State
     return [_state_at(structure, sample, row) for row in sorted(rows)]
 
 
+def _derived(sampler: Sampler) -> list[str]:
+    """The stored names that are functions of the variables."""
+    graphs = sampler.structure.graphs
+    names = (name for name in sampler.var_names if name not in graphs.rvs)
+    return [name for name in names if not draws_random_numbers(graphs.stored(name))]
+
+
 def _audit_stored(sampler: Sampler, ours: OurDensity, states: Sequence[State]) -> None:
     """Run the routine that recorded the draws, and hold its Deterministics against PyMC's."""
     structure, rows = sampler.structure, sampler.empty_rows(1)
-    graphs = structure.graphs
-    derived = [name for name in sampler.var_names if name not in structure.variables]
-    if not (derived := [name for name in derived if not draws_random_numbers(graphs.stored(name))]):
+    if not (derived := _derived(sampler)):
         return
     ours.memory.arrays |= {x.storage: row for x, row in zip(sampler.outputs, rows, strict=True)}
     record, stored = ours.memory.link(sampler.record), dict(zip(sampler.keys, rows, strict=True))
