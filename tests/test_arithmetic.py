@@ -182,6 +182,7 @@ def test_ties_fall_as_they_are_written():
         k * 0.1 * 3,
         0.1 * (k + 2),
         k * 0.1 + 0.2,
+        k * 0.3 - 0.1 * (k - 2),
         1 / (1 / k),
         pt.sqrt(k) ** 2,
     ]

@@ -182,7 +182,7 @@ def test_a_bounded_proposal_that_misses_no_mass(proposal):
 def test_a_label_that_is_certain_of_whichever_value_it_has():
     with pm.Model():
         shift = 40 * pm.Bernoulli("z", 0.5)
-        pm.Normal("y", pm.Laplace("x", 0, 100) + shift, observed=3)
+        pm.Normal("y", pm.Laplace("x", 0, 100.0) + shift, observed=3)
         with pytest.warns(cs.ConvergenceWarning, match="z never moved"):
             cs.sample(initvals={"z": 0, "x": 3}, random_seed=1, progressbar=False)
 

@@ -6,7 +6,7 @@ from scipy import special
 
 from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import RNG, STATUS, Buffer, Memory
-from custom_steps.kernels import labels, polya_gamma, random, simd
+from custom_steps.kernels import draws, labels, polya_gamma, random, simd
 from custom_steps.kernels import special as ours
 from custom_steps.symbolic.expressions import Axis
 
@@ -53,12 +53,19 @@ def test_kernels_and_numpy_share_one_stream():
     assert drawn == list(np.random.SFC64(7).random_raw(6))
 
 
+@pytest.mark.parametrize("p", [0.0, 0.01, 0.7, 1.0])
+def test_bernoulli_draws_have_their_mean(p):
+    drawn = mapped(draws.bernoulli, np.full(100_000, p), RNG)
+    assert set(drawn) <= {0, 1}
+    assert abs(drawn.mean() - p) <= 4.5 * np.sqrt(p * (1 - p) / drawn.size)
+
+
 @pytest.mark.parametrize("tilt", [1e-3, 1.5, -4, 12, 80])
 def test_polya_gamma_has_its_laplace_transform(tilt):
-    draws = mapped(polya_gamma.polya_gamma, np.full(200_000, float(tilt)), RNG, 2.0)
+    drawn = mapped(polya_gamma.polya_gamma, np.full(200_000, float(tilt)), RNG, 2.0)
     for t in (0.5, 10):
         exact = (np.cosh(tilt / 2) / np.cosh(np.sqrt(tilt**2 / 4 + t / 2))) ** 2
-        values = np.exp(-t * draws)
+        values = np.exp(-t * drawn)
         assert abs(values.mean() - exact) < 4.5 * values.std() / np.sqrt(values.size)
 
 
