@@ -217,7 +217,7 @@ class Family:
 
     def log_likelihood(self, data):
         t, rows = pt.dscalar(), data if np.ndim(data) > len(self.core_shape) else [data]
-        logp = sum(pm.logp(self(t), row) for row in rows)
+        logp = pt.sum([pm.logp(self(t), row).sum() for row in rows])
         function = compiled([t], logp, mode=PYTHON, on_unused_input="ignore")
         return np.array([function(value) for value in GRID])
 
