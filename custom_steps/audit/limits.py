@@ -36,13 +36,8 @@ def require_settled(variable: Variable, stored: Array) -> None:
         lowest, highest = (packing.from_log.py_func(k * _ADRIFT_LOGARITHM) for k in (-1, 1))  # type: ignore[attr-defined]
         if lowest < stored.min() and stored.max() < highest:
             return
-        end = (
-            "0"
-            if stored.min() <= lowest
-            else "1"
-            if variable.packing == packing.UNIT
-            else "infinity"
-        )
+        top = "1" if variable.packing == packing.UNIT else "infinity"
+        end = "0" if stored.min() <= lowest else top
         where = f"{end}, past the limit of {_ADRIFT_LOGARITHM:g} on a logarithm"
     elif abs(stored).max(initial=0) > (limit := _ADRIFT_COUNT if variable.discrete else _ADRIFT):
         where = f"infinity, past the limit of {limit:.2g}"

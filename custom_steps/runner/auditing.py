@@ -49,16 +49,17 @@ def _audit(
     informed = {name for step in steps if not step.is_prediction for name in step.names}
     last = [_last_state(structure, end, informed) for end in ends]
     ours, sample = OurDensity(structure), _some_draws(structure, trace["posterior"].to_dataset())
-    unusual = _unusual(structure, sample)
+    unusual, derived = _unusual(structure, sample), _derived(sampler)
     for state in (*last, *unusual, *_most_strained(structure, sample)):
-        limits.require_precision(ours, state, inexact, _derived(sampler))
+        limits.require_precision(ours, state, inexact, derived)
     visited = [last[0], *unusual, *last[1:]]
     if len(visited) == 1:  # One chain, whose variables were not all stored.
         visited.append(start or structure.probes()[0])
     audit_density(ours, visited[:_STATES_FOR_PYMC], start)
     for step in steps:
         step.audit(ours, visited)
-    _audit_stored(sampler, ours, visited[:_STATES_FOR_PYMC])
+    if derived:
+        _audit_stored(sampler, ours, derived, visited[:_STATES_FOR_PYMC])
     flat = (structure.variables[name] for name in structure.graphs.flat)
     improper = [x.name for x in flat if limits.levels_off(ours, x, last[0])]
     trace["posterior"].attrs[IMPROPER] = json.dumps(improper)
@@ -119,11 +120,11 @@ def _derived(sampler: Sampler) -> list[str]:
     return [name for name in names if not draws_random_numbers(graphs.stored(name))]
 
 
-def _audit_stored(sampler: Sampler, ours: OurDensity, states: Sequence[State]) -> None:
+def _audit_stored(
+    sampler: Sampler, ours: OurDensity, derived: Sequence[str], states: Sequence[State]
+) -> None:
     """Run the routine that recorded the draws, and hold its Deterministics against PyMC's."""
     structure, rows = sampler.structure, sampler.empty_rows(1)
-    if not (derived := _derived(sampler)):
-        return
     ours.memory.arrays |= {x.storage: row for x, row in zip(sampler.outputs, rows, strict=True)}
     record, stored = ours.memory.link(sampler.record), dict(zip(sampler.keys, rows, strict=True))
     for state in states:
