@@ -12,7 +12,7 @@ import custom_steps as cs
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-DATA = Path(__file__).parents[1] / "data"
+DATA = Path(__file__).parents[2] / "data"
 KINDS = {"group": "label", "day": "count", "body_weight": "outcome"}
 HEADER = "group,day,body_weight\n"
 
