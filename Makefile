@@ -21,7 +21,7 @@ lint: $(READY)
 	$(BIN)/mypy
 
 reports: $(READY)  ## Regenerate reports/, or only the pages in MODELS="NAME ..."
-	$(BIN)/python -m custom_steps.modelfiles.gallery reports $(MODELS)
+	$(BIN)/python -m custom_steps.studies.modelfiles.gallery reports $(MODELS)
 
 bench: $(READY)  ## Race the peers, as benchmarks/README.md describes. Options go in ARGS="..."
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"

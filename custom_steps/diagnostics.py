@@ -15,6 +15,17 @@ import pandas as pd
 import xarray as xr
 from arviz_stats.base import array_stats
 
+__all__ = [
+    "GOOD_ESS",
+    "GOOD_RHAT",
+    "Diagnosis",
+    "Element",
+    "diagnose",
+    "divergences",
+    "mixing",
+    "planned_variables",
+]
+
 GOOD_RHAT, BAD_RHAT = 1.01, 1.05
 GOOD_ESS, BAD_ESS = 400, 100
 FEWEST_DRAWS = 8  # R-hat needs four draws in each half of a chain

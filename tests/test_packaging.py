@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from custom_steps.cli import main
-from custom_steps.modelfiles.catalogue import bundled
+from custom_steps.studies.cli import main
+from custom_steps.studies.modelfiles.catalogue import bundled
 
 ROOT = Path(__file__).parent.parent
 
@@ -19,10 +19,10 @@ def test_the_wheel_is_one_package_that_finds_its_models(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site)
     assert [path.name for path in site.iterdir() if path.suffix != ".dist-info"] == ["custom_steps"]
-    for file in ("data/rats.csv", "models/toy_normal.md", "reporting/page.html"):
+    for file in ("data/rats.csv", "models/toy_normal.md", "studies/reporting/page.html"):
         assert (site / "custom_steps" / file).is_file()
 
-    code = "from custom_steps.modelfiles.catalogue import find; print(find('ising'))"
+    code = "from custom_steps.studies.modelfiles.catalogue import find; print(find('ising'))"
     environment = os.environ | {"PYTHONPATH": str(site)}
     found = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment)
     assert Path(found.decode().strip()) == site / "custom_steps/models/ising.py"

@@ -53,7 +53,7 @@ class Check:
 
     def plot(self) -> Figure:
         """Each variable's least uniform ranks. A slope shows a shift, and a U too much spread."""
-        from custom_steps.reporting.figures import COLOURS, EXACT, finish, panels, style
+        from custom_steps.figures import COLOURS, EXACT, finish, panels, style
 
         colours = {PASSES: COLOURS[0], FAILS: COLOURS[5], UNTESTED: COLOURS[-1]}
         with style():

@@ -10,9 +10,9 @@ import pymc as pm
 import pytest
 
 import custom_steps as cs
-from custom_steps.cli import main
-from custom_steps.comparison import samplers
-from custom_steps.modelfiles import gallery
+from custom_steps.studies.cli import main
+from custom_steps.studies.comparison import samplers
+from custom_steps.studies.modelfiles import gallery
 
 MODEL = '''"""A normal mean."""
 import pymc as pm
@@ -62,7 +62,7 @@ def file(tmp_path, monkeypatch):
 @pytest.fixture
 def brief_reports(monkeypatch):
     """Skip the slow plots, for tests that are not about them."""
-    monkeypatch.setattr("custom_steps.modelfiles.pages.add_diagnostics", lambda *_: None)
+    monkeypatch.setattr("custom_steps.studies.modelfiles.pages.add_diagnostics", lambda *_: None)
 
 
 def test_a_closed_pipe_is_no_error():
@@ -73,7 +73,8 @@ def test_a_closed_pipe_is_no_error():
 
 
 def test_listing_and_help_do_not_import_pymc():
-    code = "import sys, custom_steps.cli as c; c.main(['list']); assert 'numpy' not in sys.modules"
+    code = "import sys, custom_steps.studies.cli as c; c.main(['list'])\n"
+    code += "assert 'numpy' not in sys.modules"
     listing = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
     assert b"toy_normal" in listing and b"_ising_exact" not in listing
 
@@ -149,7 +150,7 @@ def test_an_interrupted_run_saves_its_draws(file, monkeypatch, brief_reports):
     def cut_short(*arguments, **options):
         return samplers.draw(*arguments, **options | {"draws": 40})
 
-    monkeypatch.setattr("custom_steps.modelfiles.loading.draw", cut_short)
+    monkeypatch.setattr("custom_steps.studies.modelfiles.loading.draw", cut_short)
     assert main(["run", "mean.py", "--out", "o"]) == 130
     assert az.from_netcdf("o/trace.nc")["posterior"].sizes["draw"] == 40
     assert "was interrupted" in (file.parent / "o/report.html").read_text(encoding="utf-8")
@@ -167,7 +168,7 @@ def test_a_file_without_a_model_makes_a_page_and_an_index(file, monkeypatch):
         "show = {'squares': views.table(lambda: {'n': [1, 2], 'square': [1, 4]})}"
     )
     file.with_suffix(".md").write_text("## Sum (questions 2, 1)\n{{ squares.frame.square.sum() }}!")
-    monkeypatch.setattr("custom_steps.modelfiles.catalogue.FOLDER", file.parent)
+    monkeypatch.setattr("custom_steps.studies.modelfiles.catalogue.FOLDER", file.parent)
     gallery.main("pages")
     assert "5!" in (file.parent / "pages/mean/README.md").read_text()
     index = (file.parent / "pages/README.md").read_text()

@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 
 import custom_steps as cs
 from custom_steps import views
-from custom_steps.reporting.document import Document, whole_file
-from custom_steps.reporting.figures import style
-from custom_steps.reporting.graph import model_graph
-from custom_steps.reporting.run import Run, Runs
-from custom_steps.reporting.text import inline
+from custom_steps.figures import style
+from custom_steps.studies.reporting.document import Document, whole_file
+from custom_steps.studies.reporting.graph import model_graph
+from custom_steps.studies.reporting.run import Run, Runs
+from custom_steps.studies.reporting.text import inline
 
 AWKWARD = r"<script>alert(1)</script> $x_{$ |*a*| [b](c) \N &lt;"
 

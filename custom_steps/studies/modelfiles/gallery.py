@@ -1,6 +1,6 @@
 """``make reports``: a Markdown page for each bundled model, and their index.
 
-Run it as ``python -m custom_steps.modelfiles.gallery FOLDER [NAME ...]``.
+Run it as ``python -m custom_steps.studies.modelfiles.gallery FOLDER [NAME ...]``.
 """
 
 import re

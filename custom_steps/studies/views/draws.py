@@ -7,8 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from custom_steps.figures import COLOURS, EXACT, WIDTH, finish, panels
+
 from ..reporting.chain_plots import bin_edges, overlay_exact, shade_warmup, thinned
-from ..reporting.figures import COLOURS, EXACT, WIDTH, finish, panels
 from ..reporting.run import Run, Runs
 from .view import MAIN, Source, View
 

@@ -14,7 +14,15 @@ import xarray as xr
 from arviz_stats.base import array_stats
 from scipy.stats import norm
 
-from ..diagnostics import Diagnosis, Element, diagnose, divergences, mixing, planned_variables
+from custom_steps.diagnostics import (
+    Diagnosis,
+    Element,
+    diagnose,
+    divergences,
+    mixing,
+    planned_variables,
+)
+
 from .exact import exact_mean
 from .text import plain
 

@@ -12,9 +12,10 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..diagnostics import Element
+from custom_steps.diagnostics import Element
+from custom_steps.figures import COLOURS, EXACT, WIDTH, finish
+
 from .exact import Marginal
-from .figures import COLOURS, EXACT, WIDTH, finish
 from .run import Run
 
 MOST_POINTS = 1000  # for each chain in a trace or rank plot; more only blot the picture

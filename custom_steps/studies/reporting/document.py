@@ -1,6 +1,7 @@
 """A page held as Markdown and images, written out as one HTML file or as a folder."""
 
 import base64
+import io
 import mimetypes
 import re
 from collections.abc import Iterator
@@ -19,10 +20,14 @@ from markdown_it import MarkdownIt
 from matplotlib.figure import Figure
 from mdit_py_plugins.anchors import anchors_plugin
 from mdit_py_plugins.dollarmath import dollarmath_plugin
+from PIL import Image
+
+from custom_steps.figures import style
 
 from . import text
-from .figures import to_png
 from .text import Markdown
+
+PALETTE_SIZE = 128  # a palette makes the file a third of the size
 
 
 class Svg(bytes):
@@ -58,7 +63,7 @@ class Document:
             body: str = text.table(content)
         else:
             suffix, image = (
-                ("svg", content) if isinstance(content, Svg) else ("png", to_png(content))
+                ("svg", content) if isinstance(content, Svg) else ("png", _to_png(content))
             )
             file = re.sub(r"\W", "-", name, flags=re.ASCII) + f"-{len(self.images) + 1}.{suffix}"
             self.images[file] = image
@@ -138,3 +143,12 @@ def _mathml(latex: str, options: dict[str, Any]) -> str:
     mathml = convert(latex, display="block" if options["display_mode"] else "inline")
     # The converter sets \sim as a letter, with no space around it.
     return mathml.replace("<mi>&#x0007E;</mi>", "<mo>&#x0223C;</mo>")
+
+
+def _to_png(figure: Figure) -> bytes:
+    full, small = io.BytesIO(), io.BytesIO()
+    with style():
+        figure.savefig(full, format="png", dpi=100, pil_kwargs={"compress_level": 0})
+    image = Image.open(full).convert("RGB")
+    image.quantize(PALETTE_SIZE, Image.Quantize.MEDIANCUT).save(small, "png", optimize=True)
+    return small.getvalue()

@@ -1,6 +1,5 @@
-"""The look of every figure, and its trip to a small PNG."""
+"""The look of every figure, in checks and in reports."""
 
-import io
 import textwrap
 from contextlib import AbstractContextManager
 from math import ceil
@@ -10,14 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogLocator, NullFormatter
-from PIL import Image
 
-from .text import plain
+__all__ = ["COLOURS", "EXACT", "WIDTH", "finish", "panels", "plain_log_ticks", "style"]
 
 WIDTH = 9.0  # inches; at 100 dots an inch this fills the page's column
 EXACT = "black"
 COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#777777"]
-PALETTE_SIZE = 128  # a palette makes the file a third of the size
 
 
 def style() -> AbstractContextManager[None]:
@@ -81,15 +78,9 @@ def plain_log_ticks(axes: Axes) -> None:
         if axis.get_scale() == "log":
             low, high = sorted(axis.get_view_interval())
             axis.set_major_locator(LogLocator(subs=(1,) if high > 100 * low else (1, 2, 5)))
-            axis.set_major_formatter(lambda value, _: plain(value))
+            axis.set_major_formatter(_tick)
             axis.set_minor_formatter(NullFormatter())
 
 
-def to_png(figure: Figure) -> bytes:
-    """Render a figure."""
-    full, small = io.BytesIO(), io.BytesIO()
-    with style():
-        figure.savefig(full, format="png", dpi=100, pil_kwargs={"compress_level": 0})
-    image = Image.open(full).convert("RGB")
-    image.quantize(PALETTE_SIZE, Image.Quantize.MEDIANCUT).save(small, "png", optimize=True)
-    return small.getvalue()
+def _tick(value: float, _position: float) -> str:
+    return f"{value:,.0f}" if 1e4 <= value < 1e12 else f"{value:.4g}"

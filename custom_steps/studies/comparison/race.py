@@ -10,7 +10,8 @@ import pandas as pd
 import pymc as pm
 from matplotlib.figure import Figure
 
-from ..reporting.figures import COLOURS, EXACT, WIDTH, plain_log_ticks, style
+from custom_steps.figures import COLOURS, EXACT, WIDTH, plain_log_ticks, style
+
 from ..reporting.run import MOST_ANSWERS, Run, Runs, tolerance
 from ..reporting.text import plain
 from .samplers import (

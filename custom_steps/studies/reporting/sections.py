@@ -11,10 +11,11 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from ..diagnostics import GOOD_ESS, GOOD_RHAT, Element
+from custom_steps.diagnostics import GOOD_ESS, GOOD_RHAT, Element
+from custom_steps.figures import style
+
 from . import chain_plots
 from .document import Document
-from .figures import style
 from .graph import model_graph
 from .run import MOST_ANSWERS, MOST_ROWS, Run, describe_errors
 from .text import inline

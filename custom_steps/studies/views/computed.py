@@ -10,7 +10,8 @@ import pymc as pm
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..reporting import figures
+from custom_steps import figures
+
 from ..reporting.graph import model_graph
 from ..reporting.text import plain
 from .view import View

@@ -3,7 +3,7 @@
 import ast
 from pathlib import Path
 
-_PACKAGE = Path(__file__).parent.parent
+_PACKAGE = Path(__file__).parents[2]
 # A wheel holds the models inside the package; a checkout holds them beside it.
 FOLDER = (_PACKAGE if (_PACKAGE / "models").is_dir() else _PACKAGE.parent) / "models"
 

@@ -9,8 +9,9 @@ import jinja2.meta
 import numpy as np
 import pandas as pd
 
+from custom_steps.figures import style
+
 from ..reporting.document import Document, Exhibit
-from ..reporting.figures import style
 from ..reporting.run import Runs
 from ..reporting.text import Markdown, inline
 from ..views.view import MAIN, View
