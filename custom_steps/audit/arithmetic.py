@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from custom_steps.audit.densities import OurDensity, opinions, rounding_error
-from custom_steps.structure.model import TERM, VALUE, Part, Structure
+from custom_steps.structure.joint import TERM, VALUE, Part
+from custom_steps.structure.model import Structure
 from custom_steps.structure.states import State, candidate
 from custom_steps.symbolic.expressions import Array, Variable
 

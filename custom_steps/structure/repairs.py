@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
 
 import numpy as np
 
 from custom_steps.structure.derivatives import design
 from custom_steps.structure.factors import Factor
 from custom_steps.structure.incidence import incidence
-from custom_steps.structure.states import (
-    State,
-    substitution,
-)
+from custom_steps.structure.joint import Joint
+from custom_steps.structure.states import State, candidate, confined, substitution
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import ONE, Array, Variable
 from custom_steps.symbolic.rewriting import evaluate
-
-if TYPE_CHECKING:
-    from custom_steps.structure.model import Structure
 
 _MOST_ROUNDS = 100
 
@@ -46,17 +41,31 @@ def push(state: State, blamed: dict[Variable, Array], end: str) -> bool:
     return moved
 
 
-def in_order(structure: Structure, name: str, state: State, rng: np.random.Generator) -> Array:
+def central_state(joint: Joint, given: State | None = None) -> State:
+    """PyMC's default start, within the variables' bounds."""
+    rng = np.random.default_rng(0)
+    default = candidate(joint.graphs, rng, given, dispersed=False)
+    return confined(joint.variables, default, rng)
+
+
+def drawn_in(joint: Joint, state: State, names: Iterable[str], given: State | None = None) -> State:
+    """The state with some real variables a thousand times nearer to PyMC's default start."""
+    centre = central_state(joint, given)
+    reals = [name for name in names if not joint.variables[name].discrete]
+    return state | {name: centre[name] + 1e-3 * (state[name] - centre[name]) for name in reals}
+
+
+def in_order(joint: Joint, name: str, state: State, rng: np.random.Generator) -> Array:
     """A value with its ties broken. PyMC's default for an ordered variable may be all ties."""
-    coordinates = structure.evaluate(structure.chart(name).forward.flat, state)
+    coordinates = joint.evaluate(joint.chart(name).forward.flat, state)
     if np.isfinite(coordinates).all():
         return state[name]
     gaps = rng.uniform(-1, 1, coordinates.shape) - np.log(coordinates.shape[-1])
-    return structure.decoded(name, np.where(np.isfinite(coordinates), coordinates, gaps), state)
+    return joint.decoded(name, np.where(np.isfinite(coordinates), coordinates, gaps), state)
 
 
 def meet_equations(
-    structure: Structure,
+    joint: Joint,
     state: State,
     broken: list[tuple[Factor, Array]],
     movable: list[Variable],
@@ -73,7 +82,7 @@ def meet_equations(
             if slopes is None or slopes[1] != ONE:
                 continue
             values, old = state[x.name].flatten(), state[x.name]
-            gaps = evaluate(substitution(structure.variables, state), excess, factor.rows)
+            gaps = evaluate(substitution(joint.variables, state), excess, factor.rows)
             for row in np.flatnonzero(rows):
                 entries = slopes[0][[row]]
                 _share_out(x, values, entries.indices, entries.data, -gaps[row], rng)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +12,6 @@ from custom_steps.graphs.model_graphs import ModelGraphs
 from custom_steps.structure.factors import Density
 from custom_steps.symbolic.expressions import Array, Variable
 from custom_steps.symbolic.rewriting import Substitution, at_state, evaluate
-
-if TYPE_CHECKING:
-    from custom_steps.structure.model import Structure
 
 type State = dict[str, Array]
 
@@ -53,22 +50,6 @@ def confined(variables: Mapping[str, Variable], state: State, rng: np.random.Gen
         flat = np.where(inside(variable, state[name]), state[name].ravel(), anywhere(variable, rng))
         moved[name] = flat.reshape(variable.shape)
     return moved
-
-
-def central_state(structure: Structure, given: State | None = None) -> State:
-    """PyMC's default start, within the variables' bounds."""
-    rng = np.random.default_rng(0)
-    default = candidate(structure.graphs, rng, given, dispersed=False)
-    return confined(structure.variables, default, rng)
-
-
-def drawn_in(
-    structure: Structure, state: State, names: Iterable[str], given: State | None = None
-) -> State:
-    """The state with some real variables a thousand times nearer to PyMC's default start."""
-    centre = central_state(structure, given)
-    reals = [name for name in names if not structure.variables[name].discrete]
-    return state | {name: centre[name] + 1e-3 * (state[name] - centre[name]) for name in reals}
 
 
 def inside(variable: Variable, value: Array) -> Array:

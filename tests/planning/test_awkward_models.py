@@ -27,7 +27,7 @@ def test_equal_terms_each_count():
 
 
 def test_a_term_that_was_simplified_wrongly_is_left_to_pymc(monkeypatch):
-    monkeypatch.setattr("custom_steps.structure.model.condensed", lambda factors: factors[:-1])
+    monkeypatch.setattr("custom_steps.structure.joint.condensed", lambda factors: factors[:-1])
     with pm.Model():
         pm.Normal("y", pm.Normal("m"), observed=[1, 2, 3])
         assert_moments(run(step=cs.Slice(pm.modelcontext(None)["m"]), draws=1500)["m"], 1.5, 0.5)
