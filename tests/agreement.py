@@ -1,5 +1,8 @@
 """Compare draws with exact answers, within Monte Carlo error."""
 
+import warnings
+from contextlib import contextmanager, suppress
+
 import arviz as az
 import numpy as np
 import pymc as pm
@@ -25,6 +28,14 @@ def run(runner="cs", step=None, draws=None, **options):
     quiet = {"progressbar": False, "compute_convergence_checks": False}
     defaults = {"chains": 2, "cores": 1, "random_seed": 20270102, **quiet}
     return sample(draws or default, step=step, **(defaults | options)).posterior
+
+
+@contextmanager
+def right_or_loud():
+    """For a run with convergence checks: its warning excuses the assertions that follow it."""
+    with warnings.catch_warnings(), suppress(cs.ConvergenceWarning):
+        warnings.simplefilter("error", cs.ConvergenceWarning)
+        yield
 
 
 def assert_mean(draws, exact, least_ess=100):

@@ -1,14 +1,23 @@
 """A fault planted in our arithmetic never reaches the user as good draws."""
 
 import dataclasses
+import itertools
 import logging
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from agreement import assert_mean, assert_moments, assert_weighted, grid, run, toy_model
-from scipy import stats
+from agreement import (
+    assert_mean,
+    assert_moments,
+    assert_weighted,
+    grid,
+    right_or_loud,
+    run,
+    toy_model,
+)
+from scipy import special, stats
 
 import custom_steps as cs
 from custom_steps.graphs import scalar_ops
@@ -155,6 +164,27 @@ def test_a_wishart_conditional_is_proved():
     assert_mean(
         posterior["w"], np.tensordot(weights / weights.sum(), 10 * np.linalg.inv(spreads), 1)
     )
+
+
+@pytest.mark.parametrize(("rows", "switches", "chance"), [(6, 1, 0.02), (10, 10, 0.01)])
+def test_a_wishart_with_a_far_outlier_is_right_or_loud(rows, switches, chance):
+    y = np.random.default_rng(0).normal(size=(rows, 2))
+    y[0] = 12, -9
+    states = np.array(list(itertools.product((0, 1), repeat=switches)))
+    shares = np.where(np.pad(states, [(0, 0), (0, rows - switches)]), 0.01, 1)
+    spreads, nu = 4 * np.eye(2) + np.einsum("si,ij,ik->sjk", shares, y, y), 4 + rows
+    weights = special.softmax(
+        stats.bernoulli.logpmf(states, chance).sum(1)
+        + np.log(shares).sum(1)
+        - nu / 2 * np.linalg.slogdet(spreads)[1]
+    )
+    with pm.Model(), right_or_loud():
+        w, z = pm.Wishart("w", 4, np.eye(2) / 4), pm.Bernoulli("z", chance, shape=switches)
+        scale = pt.concatenate([pt.where(z, 100.0, 1.0), np.ones(rows - switches)])
+        pm.MvNormal("y", np.zeros(2), cov=pt.linalg.inv(w) * scale[:, None, None], observed=y)
+        posterior = run(draws=3000, compute_convergence_checks=True)
+        assert_mean(posterior["z"], weights @ states)
+        assert_mean(posterior["w"], np.tensordot(weights, nu * np.linalg.inv(spreads), 1))
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,15 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from agreement import assert_distribution, assert_mean, assert_moments, assert_weighted, grid, run
+from agreement import (
+    assert_distribution,
+    assert_mean,
+    assert_moments,
+    assert_weighted,
+    grid,
+    right_or_loud,
+    run,
+)
 from scipy import special, stats
 
 import custom_steps as cs
@@ -37,22 +45,49 @@ def test_a_tobit_model_with_missing_outcomes(has_child):
     )
 
 
-@both_runners
-def test_a_spike_and_slab_with_an_unknown_share(runner):
-    y = np.array([0.2, 1.8, -0.7])
-    with pm.Model():
-        w = pm.Dirichlet("w", [1, 1])
-        x = pm.Mixture("x", w, [pm.DiracDelta.dist(0.0), pm.Normal.dist(0, 0.5)], shape=3)
-        pm.Normal("y", x, 0.5, observed=y)
-        posterior = run(runner, cs.plan())
+def spike_and_slab(y):
+    """Returns a grid for the spike's share, its log weights, and each chance that x is zero."""
+    w = pm.Dirichlet("w", [1, 1])
+    x = pm.Mixture("x", w, [pm.DiracDelta.dist(0.0), pm.Normal.dist(0, 0.5)], shape=3)
+    pm.Normal("y", x, 0.5, observed=y)
     (w,) = grid((0, 1), points=500)
     spike, slab = (
         w[:, None] * stats.norm.pdf(y, 0, 0.5),
         (1 - w[:, None]) * stats.norm.pdf(y, 0, 0.5**0.5),
     )
     weights = np.log(spike + slab).sum(1)
+    return w, weights, special.softmax(weights) @ (spike / (spike + slab))
+
+
+@both_runners
+def test_a_spike_and_slab_with_an_unknown_share(runner):
+    with pm.Model():
+        w, weights, at_zero = spike_and_slab(np.array([0.2, 1.8, -0.7]))
+        posterior = run(runner, cs.plan())
     assert_weighted(posterior["w"][..., 0], w, weights)
-    assert_mean(posterior["x"] == 0, special.softmax(weights) @ (spike / (spike + slab)))
+    assert_mean(posterior["x"] == 0, at_zero)
+
+
+@both_runners
+def test_a_datum_far_from_spike_and_slab_is_right_or_loud(runner):
+    y = np.array([0.2, 3.0, -0.7])
+    with pm.Model(), right_or_loud():
+        w, weights, at_zero = spike_and_slab(y)
+        posterior = run(runner, cs.plan(), compute_convergence_checks=True)
+        assert_weighted(posterior["w"][..., 0], w, weights)
+        mean, square = (1 - at_zero) * y / 2, (1 - at_zero) * (y**2 / 4 + 0.125)
+        assert_moments(posterior["x"], mean, np.sqrt(square - mean**2))
+        # The far datum's spike is too rare for a run of this length. The next test measures it.
+        assert_mean(posterior["x"][..., ::2] == 0, at_zero[::2])
+
+
+def test_the_rare_spike_of_a_far_datum_is_right_or_loud():
+    # Its chance is 0.00018, and a chain enters it once in 30,000 sweeps. The Monte Carlo error can
+    # only be estimated from many visits, so the run is long enough for over a hundred.
+    with pm.Model(), right_or_loud():
+        *_, at_zero = spike_and_slab(np.array([0.2, 3.0, -0.7]))
+        posterior = run(draws=200_000, thin=10, compute_convergence_checks=True)
+        assert_mean(posterior["x"] == 0, at_zero)
 
 
 def test_point_masses_in_coefficients_that_share_their_data():
