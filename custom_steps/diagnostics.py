@@ -24,6 +24,7 @@ __all__ = [
     "divergences",
     "mixing",
     "planned_variables",
+    "what_ran",
 ]
 
 GOOD_RHAT, BAD_RHAT = 1.01, 1.05
@@ -39,6 +40,7 @@ QUANTILE_DRAWS = 64  # enough to place an element's bulk, for the screen
 STUCK = "stuck"  # discrete elements that should have moved
 PARTLY_FIXED = "partly_fixed"  # real variables in which an element may rightly be constant
 IMPROPER = "improper"  # variables along which the density levels off, under a flat prior
+PASSES = "passes"  # in sample_stats: the passes over the plan in the sweep before each draw
 
 
 class ConvergenceWarning(UserWarning):
@@ -114,7 +116,7 @@ def warn_about_convergence(trace: xr.DataTree, flat: Sequence[str] = ()) -> None
 
 
 def divergences(trace: xr.DataTree) -> int:
-    """Return the number of draws in which NUTS diverged."""
+    """Return the number of draws in which a Hamiltonian path diverged."""
     stats: Any = trace.children.get("sample_stats", {})
     return sum(int(stats[name].sum()) for name in stats if name.partition("#")[0] == "diverging")
 
@@ -125,6 +127,26 @@ def planned_variables(trace: xr.DataTree) -> set[str] | None:
     if plan is None:
         return None
     return {name for step in json.loads(plan) for name in step["variables"].split(", ")}
+
+
+def what_ran(trace: xr.DataTree) -> pd.DataFrame:
+    """Return the plan, with the times that each chain ran each step in a sweep after tuning.
+
+    A step on trial that tuning turned down has 0. A step that ran in each of 3 passes has 3.
+    """
+    if "plan" not in (attrs := trace["posterior"].attrs):
+        raise ValueError("this trace records no plan, as it is not from cs.sample")
+    steps = pd.DataFrame(json.loads(attrs["plan"]))
+    stats: Any = trace.children.get("sample_stats", {})
+    if PASSES not in stats:  # It went wholly to NUTS, or comes from release 0.1.0.
+        return steps
+    # A statistic whose name is taken gets a number.
+    numbers = steps.groupby("label").cumcount().map(lambda k: f"#{k + 1}" if k else "")
+    ran = (stats.get(name, 1) for name in steps["label"] + "_ran" + numbers)
+    times = [(stats[PASSES] * each).mean("draw").values for each in ran]
+    return steps.join(
+        pd.DataFrame(times, columns=[f"chain {chain}" for chain in stats["chain"].values])
+    )
 
 
 def diagnose(
@@ -147,7 +169,7 @@ def diagnose(
     stride : int
         Judge mixing on every `stride`-th draw.
     divergent : int
-        The draws in which NUTS diverged.
+        The draws in which a Hamiltonian path diverged.
     """
     if posterior.sizes["draw"] < FEWEST_DRAWS:
         reason = f"{posterior.sizes['draw']} draws a chain are too few to judge."
@@ -183,8 +205,8 @@ def diagnose(
         )
     if divergent:
         failures.append(
-            f"NUTS diverged in {divergent:,} of the draws, so it may have missed part of the "
-            "posterior: raise target_accept, or use a non-centred form."
+            f"The Hamiltonian path diverged in {divergent:,} of the draws, so they may miss part "
+            "of the posterior: raise target_accept, or use a non-centred form."
         )
     return Diagnosis(failures, doubts, table, suspects)
 

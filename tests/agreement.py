@@ -9,6 +9,7 @@ import pymc as pm
 from scipy import special
 
 import custom_steps as cs
+from custom_steps.steps.foreign import NUTS
 
 # Thousands of comparisons are made, so one in 500,000 may fail by chance.
 MOST_ERRORS = 4.75
@@ -94,8 +95,8 @@ def assert_toy_posterior(posterior):
     assert_mean((mu - 1.4103013) * (sigma - 1.3749599), -0.14388248 * 0.29939893 * 0.23533273)
 
 
-def kinds():
-    return sorted(step.kind for step in cs.plan())
+def by_nuts(variables, model=None):
+    return cs.Step(variables, NUTS(), model=model)
 
 
 def assert_weighted(draws, values, log_weights, **options):

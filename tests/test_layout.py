@@ -15,8 +15,6 @@ FILES = {
     for path in sorted((ROOT / TOP).rglob("*.py"))
 }
 PACKAGES = [module for module, path in FILES.items() if path.name == "__init__.py"]
-# A proposal checks its own reach with a module of `checking`, which is built on `steps`.
-EXCUSED = {("custom_steps.steps.hastings", "custom_steps.checking.reach")}
 
 
 def within(name, package):
@@ -92,7 +90,7 @@ def circles(edges, package):
 
 @pytest.mark.parametrize("package", PACKAGES)
 def test_nothing_imports_in_a_circle(package):
-    assert not circles(imports() - EXCUSED, package)
+    assert not circles(imports(), package)
 
 
 def test_studies_use_only_the_samplers_public_names():

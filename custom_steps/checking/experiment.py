@@ -9,7 +9,11 @@ import numpy as np
 from scipy.stats import rankdata
 
 from custom_steps.checking.ranks import RIVALS, rank_among
-from custom_steps.checking.references import (
+from custom_steps.compiler.code import Code
+from custom_steps.compiler.routines import Buffer, Memory, Routine
+from custom_steps.compiler.source import ELEMENT
+from custom_steps.graphs.tensors import Tensor
+from custom_steps.references.sweeps import (
     CHAINS,
     CLOCK,
     TUNING_SWEEPS,
@@ -18,15 +22,11 @@ from custom_steps.checking.references import (
     Untestable,
     reference,
 )
-from custom_steps.compiler.code import Code
-from custom_steps.compiler.routines import Buffer, Memory, Routine
-from custom_steps.compiler.source import ELEMENT
-from custom_steps.graphs.tensors import Tensor
-from custom_steps.steps import targets
-from custom_steps.steps.base import Step
+from custom_steps.steps.step import Step
 from custom_steps.structure.factors import Density
 from custom_steps.structure.model import Structure
 from custom_steps.symbolic.expressions import Array, Variable
+from custom_steps.updates import densities
 
 _PILOT_DRAWS = 500
 _BATCH = _PILOT_DRAWS // (RIVALS + 3)  # The replicates at each state of the other variables.
@@ -65,8 +65,12 @@ class Experiment:
     def __init__(
         self, step: Step, whole: Structure, background: Background, rng: np.random.Generator
     ) -> None:
-        structure = whole.without(step.ignored)
-        self._background, self._rng, self._own = background, rng, step.variables(structure)
+        structure = whole.without(step.update.target.view.ignored)
+        self._background, self._rng, self._own = (
+            background,
+            rng,
+            [structure.variables[name] for name in step.names],
+        )
         self._memory = memory = Memory(rng.integers(2**63), TUNING_SWEEPS)
         self._size = sum(x.size for x in self._own)
         self.statistics = [Statistic(None, "the log density")]
@@ -76,7 +80,9 @@ class Experiment:
             labels += [f"the sum of {x.name}"] * (x.size > 1)
             self.statistics += [Statistic(x.name, label) for label in labels]
         record = self._write_record(structure)
-        self._step = Sweeps(memory, [step.routine(whole)[0]], [step.activity], Broken, record)
+        self._step = Sweeps(
+            memory, [step.update.body(whole)[0]], [step.update.activity], Broken, record
+        )
         self._reference = reference(memory, structure, step.names, record)
         self._tune()
         self._gap = self._find_gap()
@@ -122,7 +128,7 @@ class Experiment:
         """A routine that writes the log density and the variables in a row of the records."""
         code, records = Code(), Buffer(_PILOT_DRAWS * (1 + self._size))
         self._records = self._memory[records].reshape(_PILOT_DRAWS, -1)
-        density = targets.finish(Code(), Density.of(structure.blanket(*self._own)))
+        density = densities.finish(Code(), Density.of(structure.blanket(*self._own)))
         row, offset = f"{ELEMENT} * {code.argument(1 + self._size)}", 1
         code.store(records, row, code.invocation("call", density, "0", "0.0"))
         for x in self._own:

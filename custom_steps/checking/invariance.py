@@ -10,12 +10,12 @@ import pymc as pm
 
 from custom_steps.checking.experiment import Broken, Experiment, Ranks
 from custom_steps.checking.ranks import RIVALS, p_values
-from custom_steps.checking.references import Background, Untestable
 from custom_steps.checking.verdicts import FAILS, PASSES, UNTESTED, Check, Verdict
 from custom_steps.planning.plans import flattened
+from custom_steps.references.sweeps import Background, Untestable
 from custom_steps.runner.request import count
-from custom_steps.steps.base import Step, as_list, missed_by
-from custom_steps.steps.foreign import ForeignStep
+from custom_steps.steps.foreign import Foreign
+from custom_steps.steps.step import Step, as_list, missed_by
 from custom_steps.structure.model import structure_of
 from custom_steps.symbolic.expressions import Array
 
@@ -94,7 +94,7 @@ def check(
 
 
 def _affordable(step: Step, experiment: Experiment) -> int:
-    if isinstance(step, ForeignStep):
+    if isinstance(step.update.move, Foreign):
         return _FEWEST_REPLICATES
     return int(np.clip(_UPDATES // experiment.updates_in_gap, _FEWEST_REPLICATES, _MOST_REPLICATES))
 

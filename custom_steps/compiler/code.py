@@ -15,12 +15,12 @@ import numpy as np
 from custom_steps.compiler.array_functions import in_python
 from custom_steps.compiler.precision import Precision
 from custom_steps.compiler.routines import (
-    Argument,
     Buffer,
     Callback,
     Routine,
     Storage,
 )
+from custom_steps.compiler.source import Operand
 from custom_steps.compiler.tabulation import VECTORISABLE, is_long, is_long_sum, is_test
 from custom_steps.kernels.special import LARGEST_TERMS
 from custom_steps.symbolic import algebra as alg
@@ -79,13 +79,16 @@ class Code(Precision):
                 at = index if offset == 0 else f"{self.argument(offset)} + {index}"
                 self.store(storage, at, self.stored(flat.value, storage))
 
-    def call(self, kernel: Callable[..., Any] | str, *arguments: Argument | str) -> None:
-        """Call a kernel, which may change any variable."""
-        self.line(self.invocation(kernel, *arguments))
+    def call(self, kernel: Callable[..., Any] | str, *arguments: Operand) -> str:
+        """Call a kernel, which may change any variable, and return a name for its result."""
+        result = self.let(self.invocation(kernel, *arguments))
         self._forget(lambda _: True)
+        for scope in self.scopes:
+            scope.has_called = True
+        return result
 
-    def run(self, routine: Routine | Callback, element: str = "0") -> None:
-        self.call("call", routine, element, "0.0")
+    def run(self, routine: Routine | Callback, element: str = "0") -> str:
+        return self.call("call", routine, element, "0.0")
 
     def result(self, routine: Routine, element: str = "0") -> str:
         """Source for what a routine returns."""
@@ -152,7 +155,7 @@ class Code(Precision):
             op, args, source = "log1p", (alg.subtract(args[0], ONE),), "math.log1p({})"
         op = "log" if op == "log_shares" else op
         if op in VECTORISABLE and self.scopes[-1].vectorisable:
-            source = f"simd.{op}({{}})"
+            source = f"simd.{op}({', '.join(['{}'] * len(args))})"
         return source.format(*map(self._real, args))
 
     def elementary(self, function: str) -> str:
@@ -269,16 +272,14 @@ class Code(Precision):
         return self.pointer(result)
 
 
-def kernel_routine(
-    kernel: Callable[..., Any], *arguments: Argument | str, seldom: bool = False
-) -> Routine:
+def kernel_routine(kernel: Callable[..., Any], *arguments: Operand) -> Routine:
     """A kernel's call as a routine of its own, which is then compiled once for all models."""
     code = Code()
     call = code.invocation(kernel, *arguments)
     if inspect.signature(kernel).return_annotation not in (None, "None"):
-        return code.routine(f"float64({call})", seldom=seldom)
+        return code.routine(f"float64({call})")
     code.line(call)
-    return code.routine(seldom=seldom)
+    return code.routine()
 
 
 def _is_large_data(term: Expr) -> bool:

@@ -7,30 +7,29 @@ import numpy as np
 from numba import float64, int8, int32, int64, uint8, uint16, uint32, uint64
 
 from custom_steps.kernels import (
-    covariance,
-    curvature,
+    dense,
     discrete,
     draws,
     families,
     faults,
+    hamiltonian,
+    independence,
     labels,
-    laplace,
     lattice,
-    leaps,
     linalg,
     literal,
     loop,
+    metric,
     metropolis,
     network,
     newton,
-    newton_sites,
     packing,
     polya_gamma,
-    probation,
     random,
+    scheduling,
     simd,
     slicing,
     sparse,
     special,
 )
-from custom_steps.kernels.frames import array, call, generator, pointer, real, select
+from custom_steps.kernels.frames import array, call, generator, pointer, real, record, select

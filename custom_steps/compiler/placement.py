@@ -46,7 +46,8 @@ class Placement(Source, ABC):
     def _depth(self, loops: Sequence[Axis], variables: frozenset[Variable]) -> int:
         """The outermost scope in which a value with these dependencies is fixed."""
         for depth, scope in reversed(list(enumerate(self.scopes))):
-            if any(axis in scope.axes for axis in loops) or not scope.writes.isdisjoint(variables):
+            may_change = variables and (scope.has_called or not scope.writes.isdisjoint(variables))
+            if may_change or any(axis in scope.axes for axis in loops):
                 return depth
         return 0
 

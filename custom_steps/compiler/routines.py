@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from custom_steps.compiler import namespace
-from custom_steps.kernels import faults, frames, jit
+from custom_steps.kernels import faults, frames, jit, scheduling
 from custom_steps.symbolic.expressions import Array, Variable
 
 
@@ -25,9 +25,29 @@ class Buffer:
     initial: ArrayLike = 0
 
 
+@dataclass(frozen=True, eq=False)
+class Record(Buffer):
+    """A kernel's named state. Kernels read and set its fields, each of which is a real."""
+
+    names: tuple[str, ...] = ()
+
+    @staticmethod
+    def of(state: Any) -> Record:
+        """`state` is a dataclass with the starting values."""
+        return Record(len(vars(state)), initial=list(vars(state).values()), names=(*vars(state),))
+
+
+class Bundle:
+    """Arguments that a kernel takes as one named tuple, of the class `kind`."""
+
+    def __init__(self, kind: Any, **parts: Argument | Bundle) -> None:
+        self.kind, self.parts = kind, [parts[name] for name in kind._fields]
+
+
 type Storage = Variable | Buffer
 
 STATUS = Buffer(1, np.int64)
+LEDGER = Record.of(scheduling.Ledger())
 RNG = Buffer(4, np.uint64)  # The chain's generator, as kernels step it themselves.
 
 
@@ -46,6 +66,9 @@ class Routine:
     arguments: tuple[Argument, ...]
     foreign: tuple[Any, ...] = ()
     seldom: bool = False  # Many runs never call it, so it is compiled only when one does.
+
+    def lazily(self) -> Routine:
+        return replace(self, seldom=True)
 
     def walk(self) -> Iterator[Argument]:
         """This routine, then its arguments and theirs."""
@@ -94,6 +117,9 @@ _MESSAGES = {
         "that its parents need. Keep its default transform, and leave it to cs.Gibbs, cs.Slice or "
         "the automatic plan"
     ),
+    faults.BAD_PROPOSAL: (
+        "the log Hastings ratio is NaN or plus infinity, or an integer was proposed a fraction"
+    ),
     faults.WRONG_SHAPE: "the function returned a value of another shape than the variable's",
     faults.USER_EXCEPTION: "the function raised an exception; remove numba.njit to see it",
 }
@@ -112,6 +138,7 @@ class Memory:
         self._frames: dict[Routine | Callback, frames.Frame] = {}
         self._exception: BaseException | None = None
         self._status = self[STATUS]
+        self[LEDGER][LEDGER.names.index("tuning_sweeps")] = tune
 
     def __getitem__(self, storage: Storage) -> Array:
         if storage not in self.arrays:

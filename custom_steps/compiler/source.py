@@ -10,7 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from custom_steps.compiler.routines import GENERATOR, Argument, Buffer, Routine, Storage
+from custom_steps.compiler.routines import (
+    GENERATOR,
+    Argument,
+    Buffer,
+    Bundle,
+    Record,
+    Routine,
+    Storage,
+)
 from custom_steps.kernels import frames
 from custom_steps.symbolic.expressions import Array, Axis, Variable
 
@@ -21,6 +29,8 @@ LONGEST_LITERAL = 8
 ELEMENT = TUNING = "element"
 VALUE = "value"
 
+type Operand = Argument | Bundle | str  # Text stands for itself.
+
 
 @dataclass
 class Scope:
@@ -29,6 +39,7 @@ class Scope:
     repeats: float = 1
     axes: dict[Axis, str] = field(default_factory=dict)
     writes: set[Variable] = field(default_factory=set)
+    has_called: bool = False  # Whether a kernel has run in it, which may change any variable.
     ragged: bool = False
     lines: list[str] = field(default_factory=list)
     known: dict[Any, str] = field(default_factory=dict)
@@ -97,12 +108,26 @@ class Source:
         """A name to index `data` by."""
         return self._array("pointer", data)
 
-    def argument(self, value: Argument | str) -> str:
-        """A name to pass `value` to a kernel by. Text stands for itself."""
+    def array(self, data: Storage | Array) -> str:
+        return self._array("array", data)
+
+    def field(self, record: Record, name: str) -> str:
+        return f"{self.pointer(record)}[{record.names.index(name)}]"
+
+    def assign(self, record: Record, name: str, text: str) -> None:
+        self.line(f"{self.field(record, name)} = {text}")
+
+    def argument(self, value: Operand) -> str:
+        """A name to pass `value` to a kernel by."""
         if isinstance(value, str):
             return value
+        if isinstance(value, Bundle):
+            return self.invocation(value.kind, *value.parts)
+        if isinstance(value, Record):
+            fetch = f"record(frame, {{}}, {' '.join(value.names)!r})"
+            return self._add(value, fetch, frames.ARRAY_WORDS)
         if isinstance(value, Variable | Buffer | np.ndarray):
-            return self._array("array", value)
+            return self.array(value)
         if value is GENERATOR:
             return self._add(value, "generator(frame, {})", frames.GENERATOR_WORDS)
         return self._add(
@@ -111,8 +136,10 @@ class Source:
             1,
         )
 
-    def invocation(self, kernel: Callable[..., Any] | str, *arguments: Argument | str) -> str:
-        if not isinstance(kernel, str):
+    def invocation(self, kernel: Callable[..., Any] | str, *arguments: Operand) -> str:
+        if not isinstance(kernel, str) and not kernel.__module__.startswith("custom_steps.kernels"):
+            kernel = self.foreign(kernel)
+        elif not isinstance(kernel, str):
             kernel = f"{kernel.__module__.rpartition('.')[2]}.{kernel.__name__}"
         return f"{kernel}({', '.join(map(self.argument, arguments))})"
 
@@ -121,7 +148,7 @@ class Source:
         self._foreign.append(value)
         return f"foreign{len(self._foreign) - 1}"
 
-    def routine(self, result: str = "0.0", *, seldom: bool = False) -> Routine:
+    def routine(self, result: str = "0.0") -> Routine:
         (scope,) = self.scopes
         body = "".join(
             f"    {line}\n" for line in [*self._prologue, *scope.lines, f"return {result}"]
@@ -130,7 +157,6 @@ class Source:
             f"def routine(frame, {ELEMENT}, {VALUE}):\n{body}",
             tuple(self._arguments),
             tuple(self._foreign),
-            seldom,
         )
 
     def _array(self, kind: str, data: Storage | Array) -> str:

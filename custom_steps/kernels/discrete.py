@@ -56,16 +56,19 @@ def flip(rng: Rng, x: Reals, i: int, prepare: Handle, density: Handle) -> bool:
 
 
 @kernel
-def heat_bath(rng: Rng, status: Integers, x: Reals, elements: Integers, density: Handle) -> None:
-    """Draw binary elements in turn, given a `density(element, value)` of the whole variable."""
+def heat_bath(
+    rng: Rng, status: Integers, x: Reals, lower: Reals, upper: Reals, density: Handle, work: Reals
+) -> None:
+    """Draw elements in turn, given a costly `density(element, value)` of the whole variable."""
     here = call(density, 0, x[0])
-    for i in elements:
-        current = x[i]
-        there = call(density, i, 1 - current)
-        if pick_of_two(random.uniform(rng), status, here, there):
-            here = there
-        else:
-            x[i] = current
+    for i in range(x.size):
+        count, current = int(upper[i] - lower[i]) + 1, x[i]
+        heights, weights = work[:count], work[count : 2 * count]
+        for k in range(count):
+            is_known = lower[i] + k == current
+            heights[k] = weights[k] = here if is_known else call(density, i, lower[i] + k)
+        chosen = pick(random.uniform(rng), status, weights)
+        x[i], here = lower[i] + chosen, heights[chosen]
 
 
 @kernel

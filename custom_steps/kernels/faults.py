@@ -16,6 +16,7 @@ PYTHON_EXCEPTION = 7
 WRONG_SHAPE = 8
 BEYOND_LIMIT = 9
 ROUNDED = 10
+BAD_PROPOSAL = 11
 
 LIMITS = packing.LARGEST, packing.LARGEST_INTEGER, -packing.LOWEST_STORED, packing.HIGHEST_STORED
 
@@ -62,6 +63,15 @@ def commit(
         x[i] = settled(status, packing.from_natural(new[i], kind), lower[i], upper[i])
         if discrete and x[i] % 1 != 0:
             report(status, OUTSIDE_SUPPORT)
+
+
+@kernel
+def require_proposal(status: Integers, new: Reals, discrete: Integers, log_ratio: Reals) -> None:
+    is_valid = log_ratio[0] < math.inf
+    for i in range(new.size):
+        is_valid &= not (discrete[i] and new[i] % 1 != 0)
+    if not is_valid:
+        report(status, BAD_PROPOSAL)
 
 
 @kernel

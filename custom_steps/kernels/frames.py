@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import from_dtype, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
@@ -124,6 +124,17 @@ def array(_: Any, frame: Any, slot: Any, dtype: Any) -> Any:
         return view._getvalue()
 
     return result(frame, types.int64, dtype), generate
+
+
+@intrinsic(prefer_literal=True)
+def record(_: Any, frame: Any, slot: Any, names: Any) -> Any:
+    """An array of reals, as a record with one field for each of the words in `names`."""
+    result = from_dtype(np.dtype([(name, float) for name in names.literal_value.split()], True))
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(_word(builder, *args[:2]), context.get_value_type(result))
+
+    return result(frame, types.int64, names), generate
 
 
 @intrinsic

@@ -2,6 +2,7 @@
 
 from custom_steps.kernels.frames import Handle, Integers, Reals, call
 from custom_steps.kernels.jit import kernel
+from custom_steps.kernels.scheduling import Pace
 
 
 @kernel
@@ -9,7 +10,7 @@ def advance(
     status: Integers,
     steps: Integers,
     pacing: Handle,
-    pace: Integers,
+    pace: Pace,
     record: Handle,
     clock: Integers,
     sweeps: int,
@@ -18,10 +19,10 @@ def advance(
 ) -> int:
     """Run some sweeps and record every `thin`-th. After a fault, return the step that had it.
 
-    After tuning, a sweep makes `pace[0]` passes over the steps. `clock` holds the sweeps until the
-    next record, and that record's row.
+    After tuning, a sweep makes `pace.passes` passes over the steps. `clock` holds the sweeps until
+    the next record, and that record's row.
     """
-    passes = 1 if tuning else pace[0]
+    passes = pace.made = 1 if tuning else int(pace.passes)
     for _ in range(sweeps):
         for _ in range(passes):
             for k in range(steps.size):

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from custom_steps.kernels import draws, faults, packing, random, special
+from custom_steps.kernels import dense, draws, faults, metric, packing, random, special
 from custom_steps.kernels.frames import Handle, Integers, Reals, call
 from custom_steps.kernels.jit import inlined, kernel
 from custom_steps.kernels.random import Rng
@@ -26,6 +26,16 @@ def propose_walk(
         proposal[i] = (
             moved if packing.is_ordinary(moved, kind) else packing.from_natural(moved, kind)
         )
+    round_where(proposal, discrete)
+
+
+@kernel
+def propose_block_walk(
+    rng: Rng, proposal: Reals, position: Reals, axes: Reals, scale: Reals, discrete: Integers
+) -> None:
+    random.fill_normal(rng, proposal)
+    dense.apply(proposal, axes, metric.DISPLACE)
+    metric.add_multiple(proposal, position, scale[0], proposal)
     round_where(proposal, discrete)
 
 
@@ -120,9 +130,9 @@ def accept_block(
     proposal_density: Handle,
     position: Reals,
     proposal: Reals,
-    accepted: Reals,
-) -> None:
-    """`proposal_density()` is log q(proposal | the variables), or null if q is symmetric."""
+    log_ratio: float,
+) -> float:
+    """The log Hastings ratio is given, or `proposal_density()` is log q(proposal | variables)."""
     for i in range(proposal.size):
         if math.isnan(proposal[i]):
             faults.report(status, faults.NOT_A_NUMBER)
@@ -131,10 +141,12 @@ def accept_block(
     _swap(position, proposal)
     new = call(density, 0, 0.0)
     back = call(proposal_density, 0, 0.0) if proposal_density and math.isfinite(new) else 0.0
-    accepted[0] = math.isfinite(forward) and decide(rng, status, old, new, back - forward)
-    if not accepted[0]:
-        _swap(position, proposal)
-        call(density, STORE_ONLY, 0.0)
+    log_ratio += back - forward
+    if math.isfinite(forward) and decide(rng, status, old, new, log_ratio):
+        return 1.0
+    _swap(position, proposal)
+    call(density, STORE_ONLY, 0.0)
+    return 0.0
 
 
 @kernel
@@ -147,12 +159,6 @@ def adapt_scales(
     up, down = math.exp(gain * (1 - target)), math.exp(-gain * target)
     for i in range(scale.size):
         scale[i] = min(max(scale[i] * (up if accepted[i] else down), 1e-150), most[i])
-
-
-@kernel
-def track_rate(rate: Reals, outcome: float) -> None:
-    """An average over the last hundred outcomes or so."""
-    rate[0] += 0.01 * (outcome - rate[0])
 
 
 @inlined
@@ -178,12 +184,3 @@ def is_unmoved(x: Reals, last: Reals) -> bool:
     for i in range(x.size):
         same &= abs(x[i] - last[i]) <= 1e-14 * abs(last[i])
     return same
-
-
-@kernel
-def typical_step(factor: Reals, scale: Reals, n: int) -> float:
-    """The mean diagonal of a block proposal's Cholesky factor."""
-    total = 0.0
-    for i in range(n):
-        total += factor[i * n + i]
-    return scale[0] * total / n

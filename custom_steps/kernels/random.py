@@ -94,6 +94,12 @@ def normal(rng: Rng) -> float:
 
 
 @kernel
+def fill_normal(rng: Rng, out: Reals) -> None:
+    for i in range(out.size):
+        out[i] = normal(rng)
+
+
+@kernel
 def _outside_the_core(rng: Rng, layer: int, x: float) -> float:
     if layer == 0:
         return math.copysign(normal_tail(rng, _TAIL), x)

@@ -76,6 +76,12 @@ def softplus(x: float) -> float:
 
 
 @inlined
+def logaddexp(a: float, b: float) -> float:
+    gap = select(a == b, 0.0, abs(a - b))  # Equal infinities have no difference.
+    return select(a > b, a, b) + log1p(exp(-gap))
+
+
+@inlined
 def sigmoid(x: float) -> float:
     tail = exp(-abs(x))  # As in softplus, which a gradient computes beside it.
     return select(x > 0, 1.0, tail) / (1 + tail)

@@ -180,9 +180,7 @@ def update_sites(
 
 
 @kernel
-def move_along(
-    position: Reals, origin: Reals, directions: Reals, column: int, distance: float
-) -> None:
+def move_along(position: Reals, origin: Reals, axes: Reals, axis: int, distance: float) -> None:
     n = position.size
     for i in range(n):
-        position[i] = origin[i] + distance * directions[i * n + column]
+        position[i] = origin[i] + distance * axes[axis * n + i]

@@ -6,7 +6,7 @@ Factorising puts L there, with 1 / D in place of its unit diagonal.
 
 import math
 
-from custom_steps.kernels import newton, random
+from custom_steps.kernels import metric, random
 from custom_steps.kernels.frames import Indices, Integers, Reals
 from custom_steps.kernels.jit import kernel
 from custom_steps.kernels.random import Rng
@@ -102,11 +102,11 @@ def apply_metric(
     rows: Indices,
     way: int,
 ) -> None:
-    """Solve with a square root of the precision, or with its transpose, as `newton` asks.
+    """Solve with a square root of the precision, or its transpose, as a `metric.Geometry` does.
 
     A pivot that rounding has made negative is taken as positive: any metric is valid.
     """
-    if way == newton.WHITEN:
+    if way == metric.WHITEN:
         for i in range(x.size):
             x[places[i]] = vector[i]
         for j in range(x.size):

@@ -21,7 +21,7 @@ from zarr.codecs import BloscCodec, Crc32cCodec
 
 from custom_steps.diagnostics import ConvergenceWarning
 from custom_steps.runner.chains import Leg, Snapshot
-from custom_steps.runner.sampler import Schedule
+from custom_steps.runner.sampler import Lengths
 from custom_steps.runner.traces import DRAWN, Key, Labels, run_attrs, to_datatree
 
 FORMAT, VERSION = "pymc-custom-steps checkpoint", 1
@@ -141,18 +141,18 @@ class Archive:
     def trace(self, labels: Labels | None = None, draws: int | None = None) -> xr.DataTree:
         """The draws that all chains have saved, or the first `draws` of them."""
         tune, thin = self.settings["tune"], self.settings["thin"]
-        schedule = Schedule(draws or 0, tune, thin, not self.settings["discard_tuned_samples"])
-        rows = schedule.rows_after(min(self.per_chain("sweeps")))
-        rows = rows if draws is None else min(rows, schedule.rows)
+        lengths = Lengths(draws or 0, tune, thin, not self.settings["discard_tuned_samples"])
+        rows = lengths.rows_after(min(self.per_chain("sweeps")))
+        rows = rows if draws is None else min(rows, lengths.rows)
         arrays = {
             key: indexing.LazilyIndexedArray(_OnDisk(array, self.folder))
             for key, array in self.arrays().items()
         }
         labels = labels or Labels(self._coords(), self.manifest["dims"])
-        trace = to_datatree(arrays, labels, schedule.warmup_rows, rows)
+        trace = to_datatree(arrays, labels, lengths.warmup_rows, rows)
         times = max(self.per_chain("sampling_time")), sum(self.per_chain("cpu_time"))
         for group in DRAWN:
-            trace[group].attrs |= run_attrs(schedule, self.manifest["plan"], *times)
+            trace[group].attrs |= run_attrs(lengths, self.manifest["plan"], *times)
         return trace.load() if trace.nbytes <= LOADED_BYTES else trace
 
     def _coords(self) -> dict[str, Any]:

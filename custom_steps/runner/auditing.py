@@ -16,11 +16,12 @@ from custom_steps.diagnostics import IMPROPER, STUCK, Element
 from custom_steps.graphs.dependence import draws_random_numbers
 from custom_steps.runner.chains import Position, Snapshot
 from custom_steps.runner.sampler import Sampler
-from custom_steps.steps.foreign import ForeignStep
-from custom_steps.steps.function import FunctionStep
+from custom_steps.steps.foreign import Foreign
 from custom_steps.structure.model import Structure
 from custom_steps.structure.states import State
 from custom_steps.symbolic.expressions import Array
+from custom_steps.updates.move import Trait
+from custom_steps.updates.moves.function import Function
 
 _MOST_DRAWS, _MOST_NUMBERS = 400, 500_000  # That are searched for unusual states.
 _UNUSUAL_STATES, _STATES_FOR_PYMC = 6, 4
@@ -45,8 +46,10 @@ def _audit(
     sampler: Sampler, trace: xr.DataTree, start: State | None, ends: Sequence[Snapshot]
 ) -> None:
     structure, steps = sampler.structure, sampler.steps
-    inexact = {name for step in steps if not step.is_exact for name in step.names}
-    informed = {name for step in steps if not step.is_prediction for name in step.names}
+    inexact = {name for step in steps if not step.update.has(Trait.EXACT) for name in step.names}
+    informed = {
+        name for step in steps if not step.update.has(Trait.PREDICTS) for name in step.names
+    }
     last = [_last_state(structure, end, informed) for end in ends]
     ours, sample = OurDensity(structure), _some_draws(structure, trace["posterior"].to_dataset())
     unusual, derived = _unusual(structure, sample), _derived(sampler)
@@ -57,7 +60,7 @@ def _audit(
         visited.append(start or structure.probes()[0])
     audit_density(ours, visited[:_STATES_FOR_PYMC], start)
     for step in steps:
-        step.audit(ours, visited)
+        step.update.audit(ours, visited)
     if derived:
         _audit_stored(sampler, ours, derived, visited[:_STATES_FOR_PYMC])
     flat = (structure.variables[name] for name in structure.graphs.flat)
@@ -142,7 +145,11 @@ def _stuck(
     rows = sum(factor.rows.size for factor in structure.factors) + 1000
     for name, x in structure.variables.items():
         own = [step for step in sampler.steps if name in step.names]
-        if not x.discrete or name not in posterior or any(step.is_prediction for step in own):
+        if (
+            not x.discrete
+            or name not in posterior
+            or any(step.update.has(Trait.PREDICTS) for step in own)
+        ):
             continue
         draws, first = posterior[name].variable, states[0][name]
         alike = np.all([state[name] == first for state in states], axis=0).ravel()
@@ -151,9 +158,13 @@ def _stuck(
         seen = draws[:, :: max(1, draws.size // (2 * _MOST_NUMBERS)) | 1].values
         still = np.flatnonzero(alike & (seen == first).all(axis=(0, 1)).ravel())
         still, found = np.random.default_rng(0).permutation(still), []
-        if not any(step.moves_freely for step in own):
+        if not any(step.update.has(Trait.MOVES_FREELY) for step in own):
             # An element that is drawn from its conditional can be stuck only by a constraint.
-            most = 5 if any(step.is_enumeration for step in own) else _ROWS_FOR_STILLNESS // rows
+            most = (
+                5
+                if any(step.update.has(Trait.ENUMERATES) for step in own)
+                else _ROWS_FOR_STILLNESS // rows
+            )
             count = seen.shape[0] * seen.shape[1]
             found = stuck_elements(ours, x, np.sort(still[: max(most, 5)]), states[:2], count)
         if not found and still.size and _is_ours_to_rerun(sampler):
@@ -166,4 +177,4 @@ def _stuck(
 
 def _is_ours_to_rerun(sampler: Sampler) -> bool:
     """A user's function may have side effects, and PyMC's steps are slow to copy."""
-    return not any(isinstance(step, FunctionStep | ForeignStep) for step in sampler.steps)
+    return not any(isinstance(step.update.move, Function | Foreign) for step in sampler.steps)

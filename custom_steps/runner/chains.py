@@ -14,7 +14,7 @@ from custom_steps.compiler.routines import STATUS, Buffer, Memory
 from custom_steps.compiler.source import ELEMENT, VALUE
 from custom_steps.kernels import loop
 from custom_steps.runner import states
-from custom_steps.runner.sampler import Sampler, Schedule
+from custom_steps.runner.sampler import Lengths, Sampler
 from custom_steps.structure.states import State
 from custom_steps.symbolic.expressions import Array
 
@@ -66,19 +66,19 @@ class Chain:
     def __init__(
         self,
         sampler: Sampler,
-        schedule: Schedule,
+        lengths: Lengths,
         position: Position,
         rows: Sequence[Array] | None = None,
     ) -> None:
-        self.sampler, self.schedule = sampler, schedule
+        self.sampler, self.lengths = sampler, lengths
         self.sweeps, self.cpu_time = position.sweeps, position.cpu_time
-        window = min(max(1, LEG_BYTES // max(1, sampler.bytes_per_draw)), schedule.rows)
+        window = min(max(1, LEG_BYTES // max(1, sampler.bytes_per_draw)), lengths.rows)
         self._rows = sampler.empty_rows(window) if rows is None else rows
-        self._first_row = schedule.rows_after(self.sweeps)
+        self._first_row = lengths.rows_after(self.sweeps)
         self._stretch = 1
         # Spawning changes a seed, and a position may be used more than once.
         seed = np.random.SeedSequence(**position.seed.state)
-        self.memory = Memory(seed, schedule.tune, schedule.draws * schedule.thin)
+        self.memory = Memory(seed, lengths.tune, lengths.draws * lengths.thin)
         self._link()
         if isinstance(position.at, Snapshot):
             self._restore(position.at)
@@ -98,10 +98,10 @@ class Chain:
         )
         for output, array in zip(sampler.outputs, self._rows, strict=True):
             memory.arrays[output.storage] = array
-        wait = self.schedule.sweeps_until(self._first_row + 1) - self.sweeps
+        wait = self.lengths.sweeps_until(self._first_row + 1) - self.sweeps
         clock = Buffer(2, np.int64, initial=[wait, 0])
         code = Code()
-        settings = ELEMENT, f"int64({VALUE})", self.schedule.thin
+        settings = ELEMENT, f"int64({VALUE})", self.lengths.thin
         pacing = sampler.pacing, sampler.pace
         run = code.invocation(
             loop.advance, STATUS, handles, *pacing, sampler.record, clock, *settings
@@ -110,26 +110,26 @@ class Chain:
 
     @property
     def finished(self) -> bool:
-        return self.sweeps >= self.schedule.sweeps
+        return self.sweeps >= self.lengths.sweeps
 
     @property
     def room(self) -> int:
         """The sweeps that can be made before the rows are full or the chain is finished."""
-        full = self.schedule.sweeps_until(self._first_row + len(self._rows[0]))
-        return min(full, self.schedule.sweeps) - self.sweeps
+        full = self.lengths.sweeps_until(self._first_row + len(self._rows[0]))
+        return min(full, self.lengths.sweeps) - self.sweeps
 
     def run_stretch(self) -> None:
         """Run for a moment. Where a stretch ends has no effect on the draws."""
-        tuning = self.sweeps < self.schedule.tune
+        tuning = self.sweeps < self.lengths.tune
         sweeps = min(self._stretch, self.room)
         if tuning:
-            sweeps = min(sweeps, self.schedule.tune - self.sweeps)
+            sweeps = min(sweeps, self.lengths.tune - self.sweeps)
         started, cpu_started = time.perf_counter(), time.thread_time()
         failed = int(self._advance(sweeps, tuning))
         self.cpu_time += time.thread_time() - cpu_started - self.memory.seconds_compiling
         self.memory.seconds_compiling = 0.0
         if failed >= 0:
-            activities = [step.activity for step in self.sampler.steps]
+            activities = [step.update.activity for step in self.sampler.steps]
             self.memory.raise_fault([*activities, "computing the Deterministics"][failed])
         self.sweeps += sweeps
         rate = sweeps / (time.perf_counter() - started + 1e-9)

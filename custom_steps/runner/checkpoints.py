@@ -62,7 +62,7 @@ def checkpoint_in(folder: Path, request: Request, sampler: Sampler) -> Iterator[
         if archive and any(archive.per_chain("sweeps")):
             _require_same_run(archive, description, request.random_seed is not None)
             sweeps = archive.per_chain("sweeps")
-            archive.require_last_rows(list(map(request.schedule.rows_after, sweeps)))
+            archive.require_last_rows(list(map(request.lengths.rows_after, sweeps)))
             for leftover in (folder / "trace.zarr").rglob("*.partial"):
                 leftover.unlink()
         else:
@@ -73,7 +73,7 @@ def checkpoint_in(folder: Path, request: Request, sampler: Sampler) -> Iterator[
             request.position(sampler.structure, chain, entropy, archive.snapshot(chain))
             for chain, entropy in enumerate(archive.manifest["seeds"])
         ]
-        yield Checkpoint(archive, request.schedule.rows, positions)
+        yield Checkpoint(archive, request.lengths.rows, positions)
 
 
 @contextmanager
@@ -94,9 +94,9 @@ def _describe(request: Request, sampler: Sampler) -> dict[str, Any]:
     return {
         "settings": {
             "chains": request.chains,
-            "tune": request.schedule.tune,
-            "thin": request.schedule.thin,
-            "discard_tuned_samples": not request.schedule.keep_warmup,
+            "tune": request.lengths.tune,
+            "thin": request.lengths.thin,
+            "discard_tuned_samples": not request.lengths.keep_warmup,
             "var_names": request.var_names,
         },
         "seeds": request.seeds,

@@ -17,6 +17,7 @@ from pymc.exceptions import SamplingError
 
 from custom_steps.audit.arithmetic import Mismatch
 from custom_steps.diagnostics import IMPROPER, STUCK
+from custom_steps.planning.candidates import Candidate
 from custom_steps.runner.request import Request
 from custom_steps.runner.stores import require_memory
 from custom_steps.runner.traces import run_attrs
@@ -28,11 +29,11 @@ _FEWEST_JUDGED, _MOST_FAILURES = 50, 0.8
 
 def sample_with_pymc(request: Request, tune: int | None) -> xr.DataTree:
     """Call `pm.sample`, which picks nutpie where it can, and return what our loop would."""
-    schedule, (step,), habits = request.schedule, request.plan, request.habits
+    lengths, (step,), habits = request.lengths, request.plan, request.habits
     if not isinstance(step, WholeModel):
         # PyMC holds every sweep, tuning included, until it has finished.
         size = sum(x.size for x in structure_of(request.model).variables.values())
-        require_memory(8 * size * request.chains * schedule.sweeps)
+        require_memory(8 * size * request.chains * lengths.sweeps)
     methods, initvals = getattr(step, "methods", None) or None, _initvals(request.initvals)
     # A callback would rule nutpie out.
     suits_nutpie = not (methods or isinstance(initvals, list) or request.model.discrete_value_vars)
@@ -43,15 +44,15 @@ def sample_with_pymc(request: Request, tune: int | None) -> xr.DataTree:
     named = [name for name in request.var_names if name in request.model.named_vars]
     started, own_cpu, all_cpu = time.perf_counter(), time.thread_time(), _cpu_time()
     trace = _sample_or_fall_back(
-        step.is_automatic,
-        schedule.draws * schedule.thin,
-        tune=schedule.tune if in_turn else tune,
+        isinstance(step, Candidate),
+        lengths.draws * lengths.thin,
+        tune=lengths.tune if in_turn else tune,
         chains=request.chains,
         cores=request.cores,
         step=methods,
         random_seed=request.seeds[0] if len(set(request.seeds)) == 1 else request.seeds,
         initvals=initvals,
-        callback=_stop_later_chains(schedule.sweeps) if in_turn else None,
+        callback=_stop_later_chains(lengths.sweeps) if in_turn else None,
         var_names=named if named == request.var_names else None,
         nuts_sampler=habits.nuts_sampler,
         init=habits.init,
@@ -59,7 +60,7 @@ def sample_with_pymc(request: Request, tune: int | None) -> xr.DataTree:
         progressbar=request.progressbar,
         quiet=not request.progressbar,
         compute_convergence_checks=False,
-        discard_tuned_samples=not schedule.keep_warmup,
+        discard_tuned_samples=not lengths.keep_warmup,
         model=request.model,
         **({"nuts": dict(habits.nuts)} if habits.nuts else {}),
     )
@@ -68,11 +69,11 @@ def sample_with_pymc(request: Request, tune: int | None) -> xr.DataTree:
         raise KeyboardInterrupt
     attrs = trace["posterior"].attrs
     sampling = attrs["sampling_time"]
-    schedule = replace(schedule, tune=int(attrs["tuning_steps"]))
+    lengths = replace(lengths, tune=int(attrs["tuning_steps"]))
     # This thread compiles, and it also samples unless nutpie's threads do.
     compiling = 1.0 if attrs["inference_library"] == "nutpie" else 1 - sampling / seconds
     cpu_time = max(_cpu_time() - all_cpu - compiling * own_cpu, 0.0)
-    ours = run_attrs(schedule, request.plan.rows(), sampling, cpu_time)
+    ours = run_attrs(lengths, request.plan.rows(), sampling, cpu_time)
     if not request.model.discrete_value_vars:
         ours |= {STUCK: "[]", IMPROPER: "[]"}
     groups = {name: group.to_dataset() for name, group in trace.children.items()}
@@ -87,9 +88,9 @@ def sample_with_pymc(request: Request, tune: int | None) -> xr.DataTree:
             stored = [x for x in request.var_names if x in group]
             kept = group[stored] if name.endswith("posterior") else group
             is_warmup = name.startswith("warmup")
-            first = schedule.thin - 1 + is_warmup * (schedule.tune % schedule.thin)
-            kept = kept.isel(draw=slice(first, None if is_warmup else made, schedule.thin))
-            kept = kept.copy(deep=schedule.thin > 1)
+            first = lengths.thin - 1 + is_warmup * (lengths.tune % lengths.thin)
+            kept = kept.isel(draw=slice(first, None if is_warmup else made, lengths.thin))
+            kept = kept.copy(deep=lengths.thin > 1)
             groups[name] = kept.assign_coords(draw=np.arange(kept.sizes["draw"])).assign_attrs(ours)
     return xr.DataTree.from_dict({name: group for name, group in groups.items() if group})
 

@@ -24,7 +24,7 @@ import cloudpickle
 
 from custom_steps.runner import fingerprints
 from custom_steps.runner.chains import STRETCH_SECONDS, Chain, Leg
-from custom_steps.runner.sampler import Sampler, Schedule
+from custom_steps.runner.sampler import Lengths, Sampler
 from custom_steps.runner.stores import Store
 from custom_steps.structure.model import structure_of
 
@@ -39,8 +39,8 @@ _building = threading.Lock()
 class Remote:
     """A run whose legs are made elsewhere."""
 
-    def __init__(self, sampler: Sampler, schedule: Schedule, store: Store) -> None:
-        self._sampler, self._schedule, self._store = sampler, schedule, store
+    def __init__(self, sampler: Sampler, lengths: Lengths, store: Store) -> None:
+        self._sampler, self._schedule, self._store = sampler, lengths, store
         self._key = uuid.uuid4().hex
 
     @cached_property

@@ -24,12 +24,10 @@ from custom_steps.compiler.routines import Buffer, Routine
 from custom_steps.graphs.model_graphs import model_variables
 from custom_steps.kernels import jit
 from custom_steps.runner.sampler import Sampler
-from custom_steps.steps.base import Step
-from custom_steps.steps.foreign import NUTS, ForeignStep
+from custom_steps.steps.foreign import NUTS, Foreign
+from custom_steps.steps.step import Step
 from custom_steps.structure.model import Structure
 from custom_steps.symbolic.expressions import Variable
-
-_NOT_SETTINGS = {"model", "vars", "tune", "rng", "note", "conditional", "method"}
 
 
 def of_model(model: pm.Model) -> str:
@@ -64,9 +62,12 @@ def of_steps(steps: Sequence[Step]) -> str:
     """The steps and their settings."""
 
     def settings(step: Step) -> Any:
-        given = {k: v for k, v in vars(step).items() if k[0] != "_" and k not in _NOT_SETTINGS}
-        wraps = isinstance(step, ForeignStep) and not isinstance(step, NUTS)
-        return step.kind, given, vars(step)["method"].sampling_state if wraps else None
+        update, move = step.update, step.update.move
+        given = {name: x for name, x in vars(move).items() if name[0] != "_"}
+        if isinstance(move, Foreign) and not isinstance(move, NUTS):
+            given["state"] = move.method(step.model, step.names).sampling_state
+        # A trial's cost is a function of the data, and its last bit may depend on the machine.
+        return update.label, step.names, given, update.schedule.share, update.schedule.on_trial
 
     return digest(list(map(settings, steps)))
 
@@ -113,7 +114,7 @@ def _parts(value: Any, within: tuple[Any, ...]) -> Iterator[Any]:
         yield f"{array.dtype} {array.shape}"
         yield str(array.tolist()) if array.dtype.hasobject else array.tobytes()
     else:
-        yield type(value).__name__
+        yield (value if isinstance(value, type) else type(value)).__name__
 
 
 def _content(value: Any) -> Sequence[Any] | None:

@@ -8,26 +8,26 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from custom_steps.compiler.code import Code
-from custom_steps.compiler.routines import Buffer, Routine
-from custom_steps.kernels import probation
-from custom_steps.steps.base import Step
-from custom_steps.steps.watching import sums_for, watch
+from custom_steps.compiler.routines import LEDGER, Record, Routine
+from custom_steps.kernels import scheduling
+from custom_steps.planning.candidates import Candidate
+from custom_steps.planning.constants import MOST_OPERATIONS_IN_A_SWEEP, MOST_PASSES
+from custom_steps.steps.step import Step
 from custom_steps.structure.model import Structure
-
-_MOST_PASSES = 20
-_ROWS_PER_SWEEP = 60_000  # Well under a millisecond.
+from custom_steps.updates.schedule import Watch, is_watchable
 
 
-def pacing(structure: Structure, steps: Sequence[Step], pace: Buffer) -> Routine:
-    """The routine that ends each tuning sweep. It leaves the passes to make in `pace[0]`."""
-    code = Code()
-    watched = [
-        v for v in structure.variables.values() if v.size == 1 or (v.size and not v.discrete)
-    ]
-    if watched and all(
-        step.is_automatic and not step.routine(structure)[0].calls_python for step in steps
+def pacing(structure: Structure, steps: Sequence[Step]) -> tuple[Routine, Record]:
+    """The routine that ends each tuning sweep, and the record in which it sets the passes."""
+    code, pace = Code(), Record.of(scheduling.Pace())
+    ours = [step for step in steps if isinstance(step, Candidate)]
+    is_compiled = not any(step.update.body(structure)[0].calls_python for step in ours)
+    if (
+        is_compiled
+        and len(ours) == len(steps)
+        and any(map(is_watchable, structure.variables.values()))
     ):
-        rows = sum(step.rows_evaluated(structure) for step in steps)
-        most = min(_MOST_PASSES, _ROWS_PER_SWEEP // max(rows, 1))
-        watch(code, watched, probation.set_pace, sums_for(watched), pace, most)
-    return code.routine()
+        operations = sum(step.operations for step in ours if step.update.schedule.share == 1)
+        pace = Record.of(scheduling.Pace(MOST_PASSES, MOST_OPERATIONS_IN_A_SWEEP / operations))
+        Watch(list(structure.variables.values())).show(code, scheduling.set_pace, LEDGER, pace)
+    return code.routine(), pace

@@ -16,7 +16,7 @@ from custom_steps.graphs import interpreter
 from custom_steps.planning.plans import Plan
 from custom_steps.runner.chains import Position, Snapshot
 from custom_steps.runner.habits import Habits
-from custom_steps.runner.sampler import Schedule
+from custom_steps.runner.sampler import Lengths
 from custom_steps.runner.traces import Labels
 from custom_steps.structure.model import Structure
 from custom_steps.structure.starts import find_start
@@ -29,7 +29,7 @@ type Initvals = Mapping[Any, Any] | Sequence[Mapping[Any, Any] | None] | None
 class Request:
     model: pm.Model
     plan: Plan
-    schedule: Schedule
+    lengths: Lengths
     chains: int
     cores: int
     random_seed: Any

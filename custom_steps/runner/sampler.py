@@ -12,17 +12,18 @@ import numpy as np
 from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import Argument, Buffer, Routine
 from custom_steps.compiler.source import ELEMENT
+from custom_steps.diagnostics import PASSES
 from custom_steps.graphs.dependence import draws_random_numbers
 from custom_steps.runner.log_density import LP, has_lp, lp_routine
 from custom_steps.runner.pacing import pacing
-from custom_steps.steps import drawing
-from custom_steps.steps.base import Step
+from custom_steps.steps.step import Step
 from custom_steps.structure.model import Structure
 from custom_steps.symbolic.expressions import Array
+from custom_steps.updates import drawing
 
 
 @dataclass(frozen=True)
-class Schedule:
+class Lengths:
     """`tune` counts sweeps and `draws` counts stored draws, each `thin` sweeps after the last."""
 
     draws: int
@@ -79,15 +80,16 @@ class Sampler:
         defers_lp: bool = False,
     ) -> None:
         self.structure, self.steps, self.var_names = structure, list(steps), list(var_names)
-        self.routines = [step.routine(structure)[0] for step in steps]
-        self.pace = Buffer(2, np.int64, initial=[1, 0])
-        self.pacing = pacing(structure, steps, self.pace)
+        self.routines = [step.update.routine(structure) for step in steps]
+        self.pacing, self.pace = pacing(structure, steps)
         self.outputs: list[Output] = []
         code = Code()
         for name in var_names:
             self._record_values(code, name)
         for step in steps:
             self._record_statistics(code, step)
+        passes = self._output("sample_stats", PASSES, (), np.int8)
+        code.store(passes, ELEMENT, code.field(self.pace, "made"))
         self.has_lp = LP not in self.keys and has_lp(structure)  # NUTS reports its own.
         self.defers_lp = defers_lp and set(var_names) >= structure.variables.keys()
         if self.has_lp and not self.defers_lp:
@@ -108,8 +110,8 @@ class Sampler:
         code.fill(storage, flat, f"{ELEMENT} * {code.count(flat.axis.size)}")
 
     def _record_statistics(self, code: Code, step: Step) -> None:
-        report = step.routine(self.structure)[1]
-        for slot, (name, dtype) in enumerate(step.statistic_types.items()):
+        _, report = step.update.body(self.structure)
+        for name, (field, dtype) in step.update.statistics.items():
             taken = sum(
                 output.name.partition("#")[0] == name
                 for output in self.outputs
@@ -118,7 +120,7 @@ class Sampler:
             storage = self._output(
                 "sample_stats", f"{name}#{taken + 1}" if taken else name, (), dtype
             )
-            code.store(storage, ELEMENT, f"{code.pointer(report)}[{slot}]")
+            code.store(storage, ELEMENT, code.field(report, field))
 
     def _output(self, group: str, name: str, shape: tuple[int, ...], dtype: Any) -> Buffer:
         storage = Buffer(0, np.int8 if np.dtype(dtype).kind == "b" else dtype)

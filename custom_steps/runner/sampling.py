@@ -29,14 +29,14 @@ from custom_steps.runner.habits import Habits, refuse_unknown
 from custom_steps.runner.log_density import LP, deferred_lp
 from custom_steps.runner.progress import progress_bar
 from custom_steps.runner.request import Initvals, Request, count, given_starts, seeds, stored_names
-from custom_steps.runner.sampler import Sampler, Schedule
+from custom_steps.runner.sampler import Lengths, Sampler
 from custom_steps.runner.stores import InMemory, Store
 from custom_steps.runner.threads import Threads
 from custom_steps.runner.traces import DRAWN, data_of, run_attrs, to_datatree
-from custom_steps.steps.base import missed_by
-from custom_steps.steps.foreign import NUTS, ForeignStep, WholeModel
-from custom_steps.steps.function import FunctionStep
+from custom_steps.steps.foreign import NUTS, Foreign, WholeModel
+from custom_steps.steps.step import missed_by
 from custom_steps.structure.model import distrust, structure_of
+from custom_steps.updates.moves.function import Function
 
 _log = logging.getLogger("custom_steps")
 
@@ -108,7 +108,8 @@ def sample(
     quiet : bool
         Show no bar and no message of PyMC's. Warnings remain.
     target_accept, nuts, nuts_sampler, init
-        As in `pm.sample`, wherever the plan uses NUTS. Other steps need no such settings.
+        As in `pm.sample`, wherever the plan uses NUTS. Our own Hamiltonian move follows
+        `target_accept` and `max_treedepth`. Other steps need no such settings.
     idata_kwargs : dict, optional
         Any of log_likelihood, log_prior, include_transformed, coords and dims, as in `pm.sample`.
 
@@ -132,14 +133,14 @@ def sample(
     cores = count("cores", min(4, os.cpu_count() or 1) if cores is None else cores)
     chains = count("chains", max(4, cores) if chains is None else chains)
     tuning = 1000 if tune is None else count("tune", tune, 0)
-    lengths = count("draws", draws), tuning, count("thin", thin)
+    counts = count("draws", draws), tuning, count("thin", thin)
     if not isinstance(executor, Executor | None):
         raise TypeError(
             "executor must be a concurrent.futures.Executor, such as a Dask client's get_executor()"
         )
     request = Request(
         model=model,
-        schedule=Schedule(*lengths, keep_warmup=not discard_tuned_samples),
+        lengths=Lengths(*counts, keep_warmup=not discard_tuned_samples),
         chains=chains,
         cores=min(cores, chains),
         random_seed=random_seed,
@@ -185,7 +186,7 @@ def _sample(
     if checkpoint is not None or executor is not None:
         if obstacle := _why_not_in_legs(request):
             raise ValueError(f"this run can have no checkpoint or executor: {obstacle}")
-    elif len(request.plan) == 1 and isinstance(request.plan[0], NUTS | WholeModel):
+    elif len(request.plan) == 1 and isinstance(request.plan[0].update.move, NUTS):
         trace = sample_with_pymc(request, tune)
         return trace, trace["posterior"].attrs["sampling_time"]
     return _sample_in_our_loop(request, checkpoint, executor)
@@ -200,18 +201,18 @@ def _partly_fixed(request: Request) -> list[str]:
 
 
 def _with_options(steps: Plan, nuts: dict[str, Any]) -> Plan:
-    return Plan(x.with_options(nuts) if nuts and isinstance(x, NUTS) else x for x in steps)
+    return Plan(step.with_nuts_options(nuts) if nuts else step for step in steps)
 
 
 def _why_not_in_legs(request: Request) -> str:
     for step in request.plan:
         if isinstance(step, WholeModel):
             return step.note
-        if isinstance(step, ForeignStep):
-            if not step.declares_state:
+        if isinstance(move := step.update.move, Foreign):
+            if not move.declares_state:
                 return f"{step!r} declares no sampling_state"
             try:
-                states.encode(step.method.sampling_state)
+                states.encode(move.method(step.model, step.names).sampling_state)
             except TypeError as error:
                 return f"in the state of {step!r}, {error}"
     return ""
@@ -220,7 +221,7 @@ def _why_not_in_legs(request: Request) -> str:
 def _sample_in_our_loop(
     request: Request, checkpoint: str | os.PathLike[str] | None, executor: Executor | None
 ) -> tuple[xr.DataTree, float]:
-    model, schedule = request.model, request.schedule
+    model, lengths = request.model, request.lengths
     sampler = Sampler(structure_of(model), request.plan, request.var_names, checkpoint is None)
     for step in request.plan:
         if part := missed_by(step, request.plan, sampler.structure):
@@ -232,7 +233,7 @@ def _sample_in_our_loop(
         if sampler.has_lp and sampler.defers_lp:
             draws = {name: arrays["posterior", name] for name in sampler.structure.variables}
             arrays[LP] = deferred_lp(sampler.structure, draws, rows)
-        return to_datatree(arrays, labels, schedule.warmup_rows, rows)
+        return to_datatree(arrays, labels, lengths.warmup_rows, rows)
 
     # The tree is built before the first sweep, so that a clash of names costs no draws.
     if checkpoint is not None:
@@ -242,41 +243,41 @@ def _sample_in_our_loop(
         with checkpoint_in(Path(checkpoint).absolute(), request, sampler) as saved:
             first = saved.positions[0]
             seconds = _run(request, sampler, saved, executor)
-            trace = saved.archive.trace(labels, schedule.draws)
+            trace = saved.archive.trace(labels, lengths.draws)
             with saved.archive.noting_faults():
                 audit(sampler, trace, first, saved.positions)
             return trace, seconds
 
     positions = [request.position(sampler.structure, *seed) for seed in enumerate(request.seeds)]
-    store = InMemory(sampler, schedule.rows, positions)
-    first, trace = positions[0], tree(store.arrays, schedule.rows)
+    store = InMemory(sampler, lengths.rows, positions)
+    first, trace = positions[0], tree(store.arrays, lengths.rows)
     seconds = _run(request, sampler, store, executor)
-    if (rows := schedule.rows_after(min(p.sweeps for p in store.positions))) < schedule.rows:
+    if (rows := lengths.rows_after(min(p.sweeps for p in store.positions))) < lengths.rows:
         trace = tree(store.arrays, rows)
     cpu_time = sum(position.cpu_time for position in store.positions)
     for group in DRAWN:
-        trace[group].attrs |= run_attrs(schedule, request.plan.rows(), seconds, cpu_time)
+        trace[group].attrs |= run_attrs(lengths, request.plan.rows(), seconds, cpu_time)
     audit(sampler, trace, first, store.positions)
     return trace, seconds
 
 
 def _run(request: Request, sampler: Sampler, store: Store, executor: Executor | None) -> float:
     """Run the chains to their end, or until Ctrl-C, and return the seconds that it took."""
-    schedule, cores = request.schedule, request.cores
+    lengths, cores = request.lengths, request.cores
     forks = executor is None and _gains_from_processes(request, sampler)
     if executor is None:
-        threads = Threads(sampler, schedule, store, forks or not isinstance(store, InMemory))
+        threads = Threads(sampler, lengths, store, forks or not isinstance(store, InMemory))
     store.start_clock()
     with (
         suppress(KeyboardInterrupt),
-        progress_bar(request.progressbar, request.chains * schedule.sweeps) as show,
+        progress_bar(request.progressbar, request.chains * lengths.sweeps) as show,
     ):
         if executor is not None:
-            Remote(sampler, schedule, store).run(executor, show)
+            Remote(sampler, lengths, store).run(executor, show)
         elif forks:
             threads.run(1, show, SECONDS_BEFORE_FORKING)
             with forked_workers(cores) as workers:
-                Remote(sampler, schedule, store).run(workers, show)
+                Remote(sampler, lengths, store).run(workers, show)
         else:
             threads.run(cores, show)
     return store.seconds
@@ -284,7 +285,7 @@ def _run(request: Request, sampler: Sampler, store: Store, executor: Executor | 
 
 def _gains_from_processes(request: Request, sampler: Sampler) -> bool:
     """Python code holds the GIL. A user's function stays here, where its side effects belong."""
-    is_users = any(isinstance(step, FunctionStep) for step in request.plan)
+    is_users = any(isinstance(step.update.move, Function) for step in request.plan)
     gains = request.cores > 1 and sampler.calls_python and not is_users
     return gains and can_fork() and not _why_not_in_legs(request)
 

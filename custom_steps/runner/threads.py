@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 from custom_steps.runner.chains import STRETCH_SECONDS, Chain
-from custom_steps.runner.sampler import Sampler, Schedule
+from custom_steps.runner.sampler import Lengths, Sampler
 from custom_steps.runner.stores import Store
 
 SAVE_SECONDS = 1.0
@@ -19,13 +19,13 @@ _RUNNING_PER_SAVING = 20  # A slow disk gets fewer saves.
 class Threads:
     """Chains that take turns on some threads, so that an interrupted run has draws from all."""
 
-    def __init__(self, sampler: Sampler, schedule: Schedule, store: Store, resumable: bool) -> None:
+    def __init__(self, sampler: Sampler, lengths: Lengths, store: Store, resumable: bool) -> None:
         self._store, self._resumable = store, resumable
         self._chains: list[Chain] = []
         self._save_at: dict[int, float] = {}
         for i, position in enumerate(store.positions):
-            rows = store.rows_of(i, schedule.rows_after(position.sweeps))
-            self._chains.append(Chain(sampler, schedule, position, rows))
+            rows = store.rows_of(i, lengths.rows_after(position.sweeps))
+            self._chains.append(Chain(sampler, lengths, position, rows))
             self._save_at[i] = time.monotonic() + SAVE_SECONDS if rows is None else float("inf")
         self._waiting = deque(i for i, chain in enumerate(self._chains) if not chain.finished)
         self._stop = threading.Event()

@@ -13,7 +13,7 @@ import pymc as pm
 import xarray as xr
 from pymc.backends.arviz import coords_and_dims_for_inferencedata, find_constants, find_observations
 
-from custom_steps.runner.sampler import Schedule
+from custom_steps.runner.sampler import Lengths
 
 DRAWN = ("posterior", "sample_stats")
 
@@ -48,12 +48,12 @@ class Labels:
         return xr.Dataset(variables, coords, attrs)
 
 
-def run_attrs(schedule: Schedule, plan: Any, seconds: float, cpu_time: float) -> dict[str, Any]:
+def run_attrs(lengths: Lengths, plan: Any, seconds: float, cpu_time: float) -> dict[str, Any]:
     return {
         "sampling_time": seconds,
         "cpu_time": cpu_time,
-        "tuning_steps": schedule.tune,
-        "thin": schedule.thin,
+        "tuning_steps": lengths.tune,
+        "thin": lengths.thin,
         "plan": json.dumps(plan),
     }
 

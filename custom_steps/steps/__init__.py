@@ -1,1 +1,1 @@
-"""The step methods. Each turns a model's structure into one routine, which both runners call."""
+"""Updates as PyMC's step methods, and the named steps that users write."""

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 import threading
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import cloudpickle
@@ -18,12 +16,17 @@ from pymc.step_methods.arraystep import PopulationArrayStepShared
 from pymc.step_methods.state import DataClassState
 
 from custom_steps.compiler.code import Code
-from custom_steps.compiler.routines import Buffer, Callback, Memory
+from custom_steps.compiler.routines import Callback, Memory, Record
 from custom_steps.compiler.source import TUNING
 from custom_steps.steps import points
-from custom_steps.steps.base import Step, Variables
-from custom_steps.steps.slice import or_slices
-from custom_steps.structure.model import Structure
+from custom_steps.steps.gradients import has_usable_gradient
+from custom_steps.steps.step import Step
+from custom_steps.structure.factors import Declined
+from custom_steps.updates import Move, Schedule, Target, coordinates
+from custom_steps.updates.conditional import Conditional
+from custom_steps.updates.move import Trait
+from custom_steps.updates.operations import PYTHON_CALL
+from custom_steps.updates.update import Update
 
 _copying = threading.Lock()
 _ARVIZ_NAMES = {
@@ -32,6 +35,7 @@ _ARVIZ_NAMES = {
     "depth": "tree_depth",
     "tree_size": "n_steps",
 }
+_NUTS_STEPS = 40  # Its gradients in a typical draw, in evaluations of the density.
 _PYMC_NAMES = {ours: theirs for theirs, ours in _ARVIZ_NAMES.items()}
 
 
@@ -55,70 +59,57 @@ class Loan:
         self._spares.append(self._method)
 
 
-class ForeignStep(Step):
+class Foreign(Move):
     """Wraps one of PyMC's steps. Each chain gets its own copy."""
 
-    reads_graphs = True
+    traits = Trait.READS_GRAPHS | Trait.NEEDS_FULL_CONDITIONAL
 
-    def __init__(self, method: BlockedStep, model: pm.Model) -> None:
+    def __init__(self, method: BlockedStep) -> None:
         if isinstance(method, PopulationArrayStepShared):
             raise ValueError(f"{type(method).__name__} moves all chains together: use pm.sample")
-        super().__init__(method.vars, model)
-        self.method = method
+        self._method = method
+        self._declare(method)
 
-    @property
-    def method_type(self) -> Any:
-        return self.method
-
-    @property
-    def kind(self) -> str:
-        return type(self.method).__name__ if "method" in vars(self) else "a step of PyMC's"
-
-    @property
-    def statistic_types(self) -> dict[str, Any]:
+    def _declare(self, kind: Any) -> None:
         # Clock readings, and a count that is no part of a step's state, would make one seed give
         # different traces.
-        declared = self.method_type.stats_dtypes_shapes.items()
-        return {
+        self.statistics = {
             _ARVIZ_NAMES.get(name, name): dtype
-            for name, (dtype, shape) in declared
+            for name, (dtype, shape) in kind.stats_dtypes_shapes.items()
             if shape == []
             and np.dtype(dtype).kind in "bif"
             and not any(word in name for word in ("counter", "time", "divergences"))
         }
+        self.standard_statistics = list(self.statistics)
+        self.declares_state = "rng" in kind._state_class.__dataclass_fields__  # All of PyMC's do.
 
     @property
-    def statistics(self) -> list[str]:  # type: ignore[override]
-        return list(self.statistic_types)
+    def name(self) -> str:
+        return type(self._method).__name__
 
-    @property
-    def declares_state(self) -> bool:
-        """Whether the step declares what its state is, as all of PyMC's do."""
-        return "rng" in self.method_type._state_class.__dataclass_fields__
+    def method(self, model: pm.Model, names: list[str]) -> BlockedStep:
+        return self._method
 
-    def write(self, code: Code, structure: Structure, report: Buffer) -> None:
-        spares: list[BlockedStep] = []
+    def write(self, code: Code, conditional: Conditional, report: Record) -> None:
+        structure, own = conditional.structure, [x.name for x in conditional.variables]
+        model, spares = structure.graphs.model, list[BlockedStep]()
 
         def bind(memory: Memory) -> Callable[[int], None]:
             views = points.point_views(structure, structure.variables, memory)
-            dtypes = {value.name: value.dtype for value in self.model.value_vars}
-            own, reported, names = (
-                [value.name for value in self.vars],
-                memory[report],
-                self.statistics,
-            )
+            dtypes = {value.name: value.dtype for value in model.value_vars}
             with _copying:
+                original = self.method(model, own)
                 if spares and self.declares_state:
                     method = spares.pop()
-                    method.sampling_state = self.method.sampling_state
+                    method.sampling_state = original.sampling_state
                 else:
-                    method = cloudpickle.loads(cloudpickle.dumps(self.method))
+                    method = cloudpickle.loads(cloudpickle.dumps(original))
             if getattr(method, "tune", None) is False:  # An earlier pm.sample left it so.
                 method.tune = True
             method.setup_chain(memory.generator.spawn(1)[0], memory.tune, memory.draws)
             memory.stateful.append(Loan(method, spares))
-
-            was_tuning = True
+            keys = [_PYMC_NAMES.get(name, name) for name in self.statistics]
+            reported, was_tuning = memory[report][: len(keys)], True
 
             def run(tuning: int) -> None:
                 nonlocal was_tuning
@@ -129,69 +120,60 @@ class ForeignStep(Step):
                 point, stats = self._take(
                     method, {k: x.astype(dtypes[k]) for k, x in views.items()}
                 )
-                for key in own:
+                for key in map(structure.graphs.point_name, own):
                     views[key][...] = point[key]
-                reported[:] = [stats.get(_PYMC_NAMES.get(name, name), np.nan) for name in names]
+                reported[:] = [stats.get(key, np.nan) for key in keys]
 
             return run
 
-        points.encode(code, structure, structure.variables)
+        coordinates.encode(code, structure, structure.variables)
         code.run(Callback(bind, tuple(structure.variables.values())), TUNING)
-        points.decode(code, structure, points.with_dependents(structure, self.names))
+        coordinates.decode(code, structure, points.with_dependents(structure, own))
 
     def _take(self, method: BlockedStep, point: PointType) -> tuple[PointType, dict[str, Any]]:
         point, (stats,) = method.step(point)
         return point, stats
 
 
-class NUTS(ForeignStep):
-    """PyMC's NUTS, compiled only once it is to run."""
+class NUTS(Foreign):
+    """PyMC's NUTS, for a gradient that we cannot write. It is compiled only once it is to run."""
 
-    method_type = pm.NUTS
-    kind = "NUTS"
+    name, traits = "NUTS", Foreign.traits | Trait.NEEDS_GRADIENT
 
-    def __init__(self, variables: Variables, model: pm.Model | None = None) -> None:
-        Step.__init__(self, variables, model)
-        self.options: dict[str, Any] = {}
+    def __init__(self, **options: Any) -> None:
+        self.options = options
+        self._declare(pm.NUTS)
 
-    def with_options(self, options: dict[str, Any]) -> NUTS:
-        """A copy that passes more keywords to `pm.NUTS`."""
-        other = copy.copy(self)
-        other.options = self.options | options
-        other.__dict__.pop("method", None)
-        return other
+    def with_nuts_options(self, options: Mapping[str, Any]) -> Move:
+        return NUTS(**self.options | dict(options))
 
-    def write(self, code: Code, structure: Structure, report: Buffer) -> None:
-        diverging = f"{code.pointer(report)}[{self.statistics.index('diverging')}]"
-        moved = f"{code.pointer(report)}[{self.statistics.index('index_in_trajectory')}] != 0"
-        own, lp = (
-            self.variables(structure),
-            f"{code.pointer(report)}[{self.statistics.index('lp')}]",
-        )
-        with or_slices(code, structure, own, report, f"{moved} and not {diverging}"):
-            super().write(code, structure, report)
-        code.line(f"{lp} = {lp} or math.nan")  # Zero means that NUTS did not run.
+    def method(self, model: pm.Model, names: list[str]) -> BlockedStep:
+        if "_method" not in vars(self):
+            with model:
+                self._method = pm.NUTS([model[name] for name in names], **self.options)
+        return self._method
+
+    def write(self, code: Code, conditional: Conditional, report: Record) -> None:
+        if not has_usable_gradient(conditional.structure, [x.name for x in conditional.variables]):
+            raise Declined(f"PyMC has no finite gradient in {conditional}")
+        super().write(code, conditional, report)
+
+    def operations(self, conditional: Conditional) -> float:
+        return _NUTS_STEPS * (conditional.operations + PYTHON_CALL)
 
     def _take(self, method: BlockedStep, point: PointType) -> tuple[PointType, dict[str, Any]]:
         try:
             return super()._take(method, point)
         except SamplingError:  # The gradient is not finite here.
-            return point, dict.fromkeys(self.method_type.stats_dtypes_shapes, 0) | {"diverging": 1}
-
-    @cached_property
-    def method(self) -> BlockedStep:  # type: ignore[override]
-        with self.model:
-            return pm.NUTS(self.vars, **self.options)
+            return point, dict.fromkeys(pm.NUTS.stats_dtypes_shapes, 0) | {"diverging": 1}
 
 
 class WholeModel(Step):
     """Stands for `pm.sample` in the plan of a model that we cannot read."""
 
-    kind = "pm.sample"
+    kind = label = "pm.sample"
 
     def __init__(self, model: pm.Model, methods: list[BlockedStep], reason: str) -> None:
         self.model, self.methods, self.note = model, methods, reason
         self.names, self.vars = [rv.name for rv in model.free_RVs], model.value_vars
-
-    def write(self, code: Code, structure: Structure, report: Buffer) -> None:
-        raise NotImplementedError(self.note)
+        self.update = Update(Target(self.names), NUTS(), Schedule())

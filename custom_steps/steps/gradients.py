@@ -1,115 +1,42 @@
-"""A block's log density together with its gradient, as a routine."""
+"""Whether PyMC's NUTS could run."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
+import pytensor
+from pytensor.gradient import NullTypeGradError
+from pytensor.graph.traversal import ancestors
+from pytensor.scan.op import Scan
 
-from custom_steps.compiler.code import Code
-from custom_steps.compiler.routines import STATUS, Buffer, Routine
-from custom_steps.compiler.source import LONGEST_LITERAL
-from custom_steps.kernels import faults, simd
-from custom_steps.steps.targets import Block, less_rounding, require, staged
-from custom_steps.structure.derivatives import Partial, adjoints, partials
-from custom_steps.structure.factors import Density, Factor
-from custom_steps.symbolic import algebra as alg
-from custom_steps.symbolic.expressions import ONE, ZERO, Axis, Const, Expr, Read, Variable
-from custom_steps.symbolic.rewriting import total
+from custom_steps.graphs.dependence import is_op
+from custom_steps.graphs.interpreter import Compiled, Program
+from custom_steps.structure.model import GRADIENT, Structure
 
 
-@dataclass(frozen=True)
-class _Pass:
-    """One loop over some rows. It stores `slopes`, which the `partials` of the gradient read."""
-
-    rows: Axis
-    value: Expr
-    slopes: dict[Expr, Variable]
-    partials: list[Partial]
-
-    @staticmethod
-    def of(rows: Axis, value: Expr, variables: Sequence[Variable]) -> _Pass:
-        slopes: dict[Expr, Variable] = {}
-        parts: list[Partial] = []
-        for node, adjoint in adjoints(value, variables).items():
-            if adjoint.variables:
-                # A slope and its negative share one array.
-                sign = np.sign(alg.split_coefficient(alg.terms(adjoint)[0])[0].values.flat[0]) or 1
-                stored = slopes.setdefault(alg.mul(sign, adjoint), Variable("slopes", [rows.size]))
-                adjoint = alg.mul(sign, Read(stored, rows.index))
-            parts += partials(node, variables, adjoint)
-        return _Pass(rows, value, slopes, parts)
+def has_usable_gradient(structure: Structure, names: Sequence[str]) -> bool:
+    """Whether PyMC's gradient exists, and is a number at some possible state."""
+    # PyMC miscounts a latent mixture's point masses, and its points cannot hold a miscoded count.
+    if GRADIENT in structure.distrusted or structure.graphs.atoms or structure.graphs.miscoded:
+        return False
+    return structure.remember(("gradient", *names), lambda: _is_finite(structure, names))
 
 
-def _by_rows(factors: Sequence[Factor]) -> Iterator[tuple[Axis, Expr]]:
-    """Factors on the same rows are added up, so that they share their work."""
-    terms: dict[Axis, list[Expr]] = {}
-    for factor in (factor for factor in factors if not factor.is_constraint):
-        terms.setdefault(factor.rows, []).append(factor.value)
-    return ((rows, alg.add(*values)) for rows, values in terms.items())
-
-
-def require_gradient(variables: Sequence[Variable], factors: Sequence[Factor]) -> None:
-    """Raise `Declined` unless the factors have a gradient that we can write."""
-    for rows, value in _by_rows(factors):
-        _Pass.of(rows, value, variables)
-
-
-def density_and_gradient(code: Code, block: Block, gradient: Buffer) -> Routine:
-    """Like `block.enter`, for a routine that also fills `gradient`."""
-    block.load(code)
-    whole, own = Density.of(block.factors).value, block.variables
-    passes = [
-        _Pass.of(rows, staged(code, Density(ONE, value), own, whole).value, own)
-        for rows, value in _by_rows(block.factors)
-    ]
-    routine = block.start_density()
-    routine.is_density = True
-    require(routine, Density.of(block.factors).allowed)
-    density = less_rounding(routine, [_write_pass(routine, one) for one in passes] or ["0.0"])
-    with routine.loop(Axis(block.size)) as index:
-        routine.store(gradient, index, "0.0")
-    offsets = dict(zip(block.variables, block.offsets, strict=False))
-    for one in passes:
-        for part in one.partials:
-            loops, share = [one.rows, *part.inner], part.slope
-            if one.rows not in part.read.loops and one.rows.size > LONGEST_LITERAL:
-                loops, share = list(part.inner), total("add", one.rows, share)
-            with routine.loops(loops):
-                at = alg.combine(np.add, part.read.position, Const(offsets[part.read.variable]))
-                routine.accumulate(gradient, routine.position(at), routine.value(share))
-    if routine.checks_indices:
-        routine.call(faults.excuse_index, STATUS, density)
-    return routine.routine(density)
-
-
-def _write_pass(code: Code, one: _Pass) -> str:
-    value, weight, shares = _without_logarithms(one.value)
-    buffer, density = Buffer(one.rows.size), code.let("0.0")
-    with code.loop(one.rows) as row:
-        height, share, *slopes = code.values(value, shares, *one.slopes)
-        code.line(f"{density} += {height}")
-        for stored, slope in zip(one.slopes.values(), slopes, strict=True):
-            code.store(stored, row, slope)
-        if weight:
-            code.store(buffer, row, share)
-    if weight:
-        code.line(
-            f"{density} += {code.argument(weight)} * {code.invocation(simd.sum_of_logs, buffer)}"
+def _is_finite(structure: Structure, names: Sequence[str]) -> bool:
+    graphs = structure.graphs
+    logp, inputs = sum(term.sum() for term in graphs.terms.values()), list(graphs.values.values())
+    try:
+        slopes = pytensor.grad(
+            logp, [graphs.values[x] for x in names], disconnected_inputs="ignore"
         )
-    return density
-
-
-def _without_logarithms(value: Expr) -> tuple[Expr, float, Expr]:
-    """`value` as a rest plus a number times the log of some shares, which sum more quickly."""
-    for term in alg.terms(value):
-        weight, base = alg.split_coefficient(term)
-        if weight.axes or base.op not in ("softplus", "log_shares"):
-            continue
-        rest, (x,) = alg.subtract(value, term), base.args
-        if base.op == "softplus":
-            rest = alg.add(rest, alg.mul(weight, alg.maximum(x, ZERO)))
-            x = alg.add(ONE, alg.exp(alg.negate(alg.absolute(x))))
-        return rest, float(weight.values), x
-    return value, 0.0, ZERO
+    except (NotImplementedError, NullTypeGradError, TypeError):
+        return False
+    if any(is_op(x, Scan) for x in ancestors(slopes)):
+        return True  # Trying it would cost a compilation. A run that fails falls back to slices.
+    # PyTensor's rewrites mend some NaNs, but take far longer than a first try without them.
+    return any(
+        all(np.isfinite(slope).all() for slope in gradient(*graphs.arguments(state)))
+        for gradient in (Program(inputs, slopes), Compiled(inputs, slopes, in_python=True))
+        for state in structure.probes()
+    )

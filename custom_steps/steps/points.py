@@ -9,52 +9,16 @@ from pymc.blocking import PointType
 from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import Buffer, Memory, Routine
 from custom_steps.kernels import loop
-from custom_steps.kernels.packing import UNIT
-from custom_steps.steps.drawing import require_natural, stored_bounds
 from custom_steps.structure.model import Structure
 from custom_steps.structure.starts import require_possible
-from custom_steps.symbolic import algebra as alg
-from custom_steps.symbolic.expressions import ONE, Array, Expr, Variable
-
-
-def transformed(structure: Structure, names: Collection[str]) -> list[str]:
-    """Those of the named variables that have a transform, parents first."""
-    return [n for n in structure.variables if n in names and structure.has_chart(n)]
-
-
-def _recoded(structure: Structure, names: Collection[str]) -> list[str]:
-    """Those that a point does not hold as a chain does, as they are transformed or packed."""
-    variables = structure.variables
-    return [n for n in variables if n in names and (structure.has_chart(n) or variables[n].packing)]
-
-
-def encode(code: Code, structure: Structure, names: Collection[str]) -> None:
-    """Set the named variables' coordinates from their natural values."""
-    for name in _recoded(structure, names):
-        chart = structure.chart(name)
-        code.fill(chart.coordinates, chart.forward.flat)
-
-
-def decode(code: Code, structure: Structure, names: Collection[str]) -> None:
-    """Set the named variables from their coordinates."""
-    for name in _recoded(structure, names):
-        variable, flat = structure.variables[name], structure.chart(name).backward.flat
-        with code.loop(flat.axis) as index:
-            lower, upper = code.values(*stored_bounds(variable, flat.axis))
-            value = code.stored(_at_most_one(flat.value, variable), variable)
-            code.store(variable, index, f"min(max({value}, {lower}), {upper})")
-
-
-def _at_most_one(value: Expr, variable: Variable) -> Expr:
-    """A share of a sum may round to just above one."""
-    if variable.packing == UNIT and value.bounds.high > 1:
-        return alg.where(alg.less(value, ONE), value, ONE)
-    return value
+from custom_steps.symbolic.expressions import Array, Variable
+from custom_steps.updates.coordinates import decode, recoded, transformed
+from custom_steps.updates.drawing import require_natural
 
 
 def point_storage(structure: Structure, name: str) -> Variable:
     """Where the value that PyMC's points hold for a variable is kept."""
-    is_recoded = _recoded(structure, [name])
+    is_recoded = recoded(structure, [name])
     return structure.chart(name).coordinates if is_recoded else structure.variables[name]
 
 
@@ -136,7 +100,7 @@ def _on_coordinates(
     code = Code()
     decode(code, structure, read)
     # Coordinates are rewritten only where they change, so a rejection leaves no rounding error.
-    charts = [structure.chart(name) for name in _recoded(structure, written)]
+    charts = [structure.chart(name) for name in recoded(structure, written)]
     kept, before = ([Buffer(chart.coordinates.size) for chart in charts] for _ in range(2))
     for chart, original, reference in zip(charts, kept, before, strict=True):
         code.call(loop.copy, original, chart.coordinates)

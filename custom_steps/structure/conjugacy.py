@@ -17,13 +17,12 @@ from custom_steps.kernels.packing import BELOW_ONE, LARGEST, SMALLEST
 from custom_steps.structure.factors import Declined
 from custom_steps.structure.sites import Site
 from custom_steps.symbolic import algebra as alg
-from custom_steps.symbolic.expressions import ZERO, Expr
-from custom_steps.symbolic.printing import describe
+from custom_steps.symbolic.expressions import ZERO, Expr, unique
 from custom_steps.symbolic.rewriting import Substitution
 
 
 @dataclass(frozen=True)
-class Conditional:
+class ClosedForm:
     family: str
     draw: Callable[..., Any]  # A kernel that takes the parameters.
     parameters: tuple[Expr, ...]
@@ -33,6 +32,7 @@ class Conditional:
     draws_within_bounds: bool = False
     # The log probability of keeping a draw, where the density has a further, bounded factor.
     log_keep: Expr = ZERO
+    centre: Expr | None = None  # For a density with a square, the value at which that is zero.
 
     @property
     def is_exact(self) -> bool:
@@ -72,14 +72,16 @@ def _normal_from(linear: Expr, square: Expr) -> tuple[Expr, Expr, Callable[[Expr
     return mean, sd, lambda x: alg.mul(-0.5, alg.power(alg.divide(alg.subtract(x, mean), sd), 2))
 
 
-def _normal(site: Site) -> Conditional | None:
+def _normal(site: Site) -> ClosedForm | None:
     match _coefficients(site, site.value, alg.power(site.value, 2)):
         case [linear, square] if square != ZERO:
             mean, sd, log_kernel = _normal_from(linear, square)
             if not _is_narrower(site, -LARGEST, LARGEST):
                 constant = alg.negate(alg.log(sd))
-                return Conditional("Normal", draws.normal, (mean, sd), log_kernel, constant)
-            return Conditional(
+                return ClosedForm(
+                    "Normal", draws.normal, (mean, sd), log_kernel, constant, centre=mean
+                )
+            return ClosedForm(
                 "Normal",
                 draws.truncated_normal,
                 (mean, sd, site.lower, site.upper),
@@ -90,23 +92,24 @@ def _normal(site: Site) -> Conditional | None:
     return None
 
 
-def _log_normal(site: Site) -> Conditional | None:
+def _log_normal(site: Site) -> ClosedForm | None:
     log_x = alg.log(site.value)
     match _coefficients(site, log_x, alg.power(log_x, 2)):
         case [linear, square] if square != ZERO:
             mean, sd, of_log = _normal_from(alg.add(linear, 1), square)
-            return Conditional(
+            return ClosedForm(
                 "LogNormal",
                 draws.lognormal,
                 (mean, sd),
                 lambda x: alg.subtract(of_log(alg.log(x)), alg.log(x)),
                 alg.negate(alg.log(sd)),
                 truncated=_is_narrower(site, SMALLEST, LARGEST),
+                centre=alg.exp(mean),
             )
     return None
 
 
-def _beta(site: Site) -> Conditional | None:
+def _beta(site: Site) -> ClosedForm | None:
     def statistics(x: Expr) -> tuple[Expr, Expr]:
         return alg.log(x), alg.log(alg.subtract(1, x))
 
@@ -119,7 +122,7 @@ def _beta(site: Site) -> Conditional | None:
         return None
     a, b = (alg.add(coefficient, 1) for coefficient in found)
     constant = alg.subtract(_log_gamma(alg.add(a, b)), alg.add(_log_gamma(a), _log_gamma(b)))
-    return Conditional(
+    return ClosedForm(
         "Beta",
         draws.beta,
         (a, b),
@@ -129,7 +132,7 @@ def _beta(site: Site) -> Conditional | None:
     )
 
 
-def _gamma(site: Site) -> Conditional | None:
+def _gamma(site: Site) -> ClosedForm | None:
     """Some power of the variable is Gamma, as for a rate, a variance or a standard deviation."""
     x = site.value
     exponent = next((p for base, p in map(alg.split_power, site.statistics) if base == x), None)
@@ -146,7 +149,7 @@ def _gamma(site: Site) -> Conditional | None:
         return alg.subtract(alg.mul(order, alg.log(y)), alg.mul(rate, alg.power(y, exponent)))
 
     member = partial(
-        Conditional,
+        ClosedForm,
         log_kernel=log_kernel,
         log_constant=constant,
         truncated=_is_narrower(site, SMALLEST, LARGEST),
@@ -159,7 +162,7 @@ def _gamma(site: Site) -> Conditional | None:
     return member(f"Gamma for {site.variable.name}^{exponent:g}", draws.gamma_power, parameters)
 
 
-def _thinned_gamma(site: Site) -> Conditional | None:
+def _thinned_gamma(site: Site) -> ClosedForm | None:
     """A scale with normal children, under a half-normal, exponential or half-Cauchy prior."""
     x = site.value
     inverse = alg.power(x, -2)
@@ -179,11 +182,11 @@ def _thinned_gamma(site: Site) -> Conditional | None:
     return replace(gamma, log_kernel=log_kernel, log_constant=None, log_keep=log_keep)
 
 
-def _pareto(site: Site) -> Conditional | None:
+def _pareto(site: Site) -> ClosedForm | None:
     if (found := _coefficients(site, alg.log(site.value))) is None:
         return None
     parameters = alg.add(found[0], 1), site.lower, site.upper
-    return Conditional(
+    return ClosedForm(
         "Pareto" if site.upper.bounds.low >= LARGEST else "power law",
         draws.power_law,
         parameters,
@@ -193,12 +196,12 @@ def _pareto(site: Site) -> Conditional | None:
     )
 
 
-def _dirichlet(site: Site) -> Conditional | None:
+def _dirichlet(site: Site) -> ClosedForm | None:
     found = _coefficients(site, alg.log(site.value))
     if found is None or not site.independent or _is_narrower(site, SMALLEST, BELOW_ONE):
         return None
     concentration = alg.add(found[0], 1)
-    return Conditional(
+    return ClosedForm(
         "Dirichlet", draws.dirichlet, (concentration,), lambda x: alg.mul(found[0], alg.log(x))
     )
 
@@ -206,10 +209,10 @@ def _dirichlet(site: Site) -> Conditional | None:
 _RULES = [_normal, _beta, _gamma, _log_normal, _pareto, _thinned_gamma]
 
 
-def conjugate(site: Site) -> Conditional:
+def conjugate(site: Site) -> ClosedForm:
     """The site's conditional, for a real variable. Raises `Declined` if no rule knows it."""
     if site.residuals:
-        raise Declined(f"not conjugate: {site.residuals[0]}")
+        raise Declined(f"not conjugate in {site.residuals[0]}")
     rules = _RULES if site.value.bounds.low > 0 else [_normal]
     for rule in [_dirichlet] if site.variable.simplex else rules:
         if (found := rule(site)) is not None:
@@ -217,7 +220,5 @@ def conjugate(site: Site) -> Conditional:
     x = site.value
     unusual = [s for s in site.statistics if alg.split_power(s)[0] != x and s != alg.log(x)]
     powers = [s for s in site.statistics if alg.split_power(s)[0] == x]
-    culprits = [
-        f"{describe(s)} in {site.origins[s]}" for s in unusual[-1:] or powers or site.statistics
-    ]
-    raise Declined(f"not conjugate: {' beside '.join(culprits) or 'the density is flat'}")
+    culprits = unique(site.origins[s] for s in unusual[-1:] or powers or site.statistics)
+    raise Declined(f"not conjugate in the density of {' and '.join(culprits or [x.variable.name])}")

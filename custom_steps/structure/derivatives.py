@@ -22,7 +22,6 @@ from custom_steps.symbolic.expressions import (
     Variable,
     is_plain,
 )
-from custom_steps.symbolic.printing import describe
 from custom_steps.symbolic.rewriting import gather, resummed
 
 # The links of generalised linear models, with their derivatives.
@@ -84,10 +83,12 @@ def partials(expr: Expr, variables: Collection[Variable], outer: Expr = ONE) -> 
         return
     if isinstance(expr, Read) and expr.source in variables:
         yield Partial(expr, outer)
-    elif is_plain(expr):
+    elif is_plain(expr) or is_plain(expr, "max"):
         # The same axis may be summed again in `outer`, as when a sum is squared.
         axis = Axis(expr.axis.size)
-        for part in partials(gather(expr.body, expr.axis, axis.index), variables, outer):
+        body = gather(expr.body, expr.axis, axis.index)
+        counts = ONE if expr.fold == "add" else alg.equal(body, expr)
+        for part in partials(body, variables, alg.mul(counts, outer)):
             yield Partial(part.read, part.slope, (axis, *part.inner))
     else:
         for arg, slope in _slopes(expr, outer):
@@ -148,7 +149,7 @@ def derivative(expr: Expr, variable: Variable) -> Expr:
 
 
 def _not_smooth(expr: Expr) -> Declined:
-    return Declined(f"no derivative of {describe(expr)}")
+    return Declined(f"we have no derivative of {expr.op}")
 
 
 def _slopes(expr: Expr, outer: Expr) -> list[tuple[Expr, Expr]]:

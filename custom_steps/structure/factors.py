@@ -25,14 +25,13 @@ from custom_steps.symbolic.expressions import (
     is_plain,
     unique,
 )
-from custom_steps.symbolic.printing import describe
 from custom_steps.symbolic.rewriting import Substitution, gather, total
 
 _MOST_PARTITIONS = 4
 
 
 class Declined(ValueError):
-    """A rule does not apply. The message says which expression stopped it."""
+    """A rule or a move does not apply. The message says which term stopped it."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class Factor:
     is_constraint: bool = False
 
     def __str__(self) -> str:
-        return f"{describe(alg.split_coefficient(self.value)[1])} in {self.origin}"
+        return f"{'a constraint on' if self.is_constraint else 'the density of'} {self.origin}"
 
     def take(self, rows: Array) -> Factor:
         subset = Axis(rows.size)

@@ -40,7 +40,7 @@ def is_quadratic(variables: Sequence[Variable], factors: Sequence[Factor]) -> bo
 def require_quadratic(variables: Sequence[Variable], factors: Sequence[Factor]) -> None:
     for factor in factors:
         if not is_quadratic(variables, [factor]):
-            raise Declined(f"not Gaussian: {factor}")
+            raise Declined(f"not Gaussian in {factor}")
 
 
 @dataclass(frozen=True)

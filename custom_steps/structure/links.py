@@ -69,7 +69,7 @@ def links_of(
         elif (link := _link(factor, variables)) is not None:
             links.append(link)
         else:
-            raise Declined(f"not a generalised linear model: {factor}")
+            raise Declined(f"not a generalised linear model in {factor}")
     return links, quadratic
 
 

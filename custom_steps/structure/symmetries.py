@@ -39,9 +39,8 @@ _MOST_SHIFTED = 20
 
 
 @dataclass(frozen=True)
-class Move:
-    amount: Variable
-    identity: float  # The amount that changes nothing.
+class Symmetry:
+    amount: Variable  # Amounts add up when one transformation follows another.
     moved: dict[Variable, Callable[[Const], Expr]]
     log_jacobian: Expr = ZERO
     unaffected: Sequence[Factor] = field(default_factory=list)
@@ -93,11 +92,11 @@ def _scale_in(product: Expr, movable: Collection[Variable]) -> tuple[Read, float
 
 
 def rescaling(
-    effect: Variable, factors: Sequence[Factor], movable: Collection[Variable]
-) -> Move | None:
+    effect: Variable, partners: Sequence[Variable], factors: Sequence[Factor]
+) -> Symmetry | None:
     """Stretch an effect about its mean, and change its scale parameter to match."""
     prior = fac.prior_of(effect, factors)
-    others = [variable for variable in movable if variable != effect and not variable.simplex]
+    others = [variable for variable in partners if variable != effect and not variable.simplex]
     for square in (factor.value for factor in prior if degree(factor.value, [effect]) == 2):
         if is_unbounded(effect) and (scale := _scale_in(square, others)) is not None:
             move = _rescaling(effect, _prior_mean(effect, prior) or (lambda _: ZERO), *scale, 2)
@@ -125,31 +124,30 @@ def _rescaling(
     exponent: float,
     on_log_scale: bool,
     order: float,
-) -> Move | None:
+) -> Symmetry | None:
     variable = scale.variable
     if mean(Axis(effect.size).index).variables & {effect, variable}:
         return None
-    amount = Variable("stretch", (), lower=SMALLEST)
-    c, k = Read(amount, ZERO), -order / exponent
+    amount = Variable("log stretch", ())
+    log_c, k = Read(amount, ZERO), -order / exponent
+    c = alg.exp(log_c)
 
     def stretched(at: Const) -> Expr:
         return alg.add(mean(at), alg.mul(c, alg.subtract(Read(effect, at), mean(at))))
 
     def matched(at: Const) -> Expr:
         old = Read(variable, at)
-        new = (
-            alg.add(old, alg.mul(k, alg.log(c))) if on_log_scale else alg.mul(old, alg.power(c, k))
-        )
+        change = alg.mul(k, log_c)
+        new = alg.add(old, change) if on_log_scale else alg.mul(old, alg.exp(change))
         return alg.where(alg.equal(at, scale.position), new, old)
 
-    # The last -1 turns the group's invariant measure, dc / c, into dc.
-    jacobian = alg.mul(effect.size + (0 if on_log_scale else k) - 1, alg.log(c))
-    return Move(amount, 1.0, {effect: stretched, variable: matched}, jacobian)
+    jacobian = alg.mul(effect.size + (0 if on_log_scale else k), log_c)
+    return Symmetry(amount, {effect: stretched, variable: matched}, jacobian)
 
 
 def shifting(
     effect: Variable, partners: Sequence[Variable], factors: Sequence[Factor]
-) -> Move | None:
+) -> Symmetry | None:
     """Shift an effect together with coefficients that it is confounded with.
 
     The sum in which they meet stays as it is: a linear predictor, or else the effect's own
@@ -203,7 +201,7 @@ def _confounded(
 
 def _shift_within(
     effect: Variable, partners: Sequence[Variable], sums: Sequence[tuple[Factor, Expr]]
-) -> Move | None:
+) -> Symmetry | None:
     if (own := _stacked_design(sums, effect)) is None or np.diff(own[0].indptr).max() > 1:
         return None
     slopes, scale = own
@@ -238,4 +236,4 @@ def _shift_within(
     moved = {effect: lowered} | {
         partner: raised(partner) for partner in unique(c[0] for c in columns)
     }
-    return Move(amount, 0.0, moved, unaffected=[factor for factor, _ in sums])
+    return Symmetry(amount, moved, unaffected=[factor for factor, _ in sums])

@@ -259,7 +259,8 @@ def log(x: Expr) -> Expr:
         return log1mexp(mul(tail.args[1], log(tail.args[0])))
     # Sums of exponentials underflow, so they are added on the log scale.
     if x.op == "add" and all(t.bounds.low >= 0 for t in x.args) and any(map(_has_exp, x.args)):
-        first, rest = log(x.args[0]), log(add(*x.args[1:]))
+        plain = [term for term in x.args if not _has_exp(term)] or x.args[:1]
+        first, rest = log(add(*plain)), log(add(*(term for term in x.args if term not in plain)))
         return softplus(rest) if first == ZERO else _node("logaddexp", first, rest)
     if isinstance(x, Total) and x.fold == "mul" and x.body.bounds.low >= 0:
         return Total("add", x.axis, log(x.body), x.groups, x.group)

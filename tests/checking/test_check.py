@@ -10,10 +10,8 @@ from agreement import TOY_DATA, toy_gibbs, toy_model
 from scipy import stats
 
 import custom_steps as cs
+from custom_steps import updates
 from custom_steps.checking import ranks
-from custom_steps.steps.newton import Newton, NewtonField
-from custom_steps.steps.newton_sites import NewtonSites
-from custom_steps.steps.summing import CollapsedLabels, CollapsedNetwork
 
 N, TOTAL = len(TOY_DATA), TOY_DATA.sum()
 SPIKES = np.array([16, 18, 22, 25, 27])
@@ -230,17 +228,17 @@ def robust_regression():
     with pm.Model():
         b, scale = pm.Normal("b", shape=2), pm.LogNormal("scale", 0, 0.5)
         pm.StudentT("y", 4, mu=b[0] + b[1] * np.linspace(-1, 1, N), sigma=scale, observed=TOY_DATA)
-        return [Newton([b, scale]), NewtonSites(scale)]
+        return [cs.Step([b, scale], updates.Hamiltonian()), cs.Step(scale, updates.Newton())]
 
 
 def field():
     with pm.Model():
         level = pm.GaussianRandomWalk("level", sigma=0.5, init_dist=pm.Normal.dist(), shape=6)
         pm.Poisson("y", pm.math.exp(level), observed=[0, 2, 1, 5, 3, 0])
-        return NewtonField(level)
+        return cs.Step(level, updates.Hamiltonian(updates.Sparse))
 
 
-def moves_on_probation():
+def collapsed_moves():
     """Here they always run."""
     with pm.Model() as model:
         stay, gap = pm.Beta("stay", 3, 3), pm.Normal("gap", 1.5, 0.5)
@@ -248,7 +246,11 @@ def moves_on_probation():
         pm.Normal("y", gap * z, observed=TOY_DATA[:6])
         rate = pm.Gamma("rate", 4, 1)
         pm.Binomial("seen", counts := pm.Poisson("counts", rate, shape=2), 0.5, observed=[1, 3])
-    return [CollapsedNetwork([stay, gap, z], model), CollapsedLabels([rate, counts], model)]
+    targets = (
+        cs.Target([stay, gap]).without(z, updates.Network),
+        cs.Target(rate).without(counts, updates.Labels),
+    )
+    return [cs.Step(target, updates.Independence(), model=model) for target in targets]
 
 
 SLOW_CASES = {
@@ -263,7 +265,7 @@ SLOW_CASES = {
     "automatic probit": lambda: regression(pm.math.invprobit, pm.Bernoulli),
     "robust regression": robust_regression,
     "field": field,
-    "moves on probation": moves_on_probation,
+    "moves on probation": collapsed_moves,
     "automatic counts": lambda: regression(pm.math.exp, pm.Poisson),
 }
 

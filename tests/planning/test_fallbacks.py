@@ -4,45 +4,61 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from agreement import assert_moments, assert_weighted, grid, kinds, run
+from agreement import assert_moments, assert_weighted, grid, run
 from scipy import special, stats
 
 import custom_steps as cs
-from custom_steps.planning import gradients
+from custom_steps.steps import gradients
 
 
 def nan_gradient(with_label):
-    """The branch that is never taken has no slope, and PyMC's gradient is NaN."""
-    x = pm.Normal("x", shape=20)
-    pm.Normal("y", pt.sort(x).sum() + pt.sqrt(pt.maximum(x - 50, 0) ** 2).sum(), observed=21)
+    """The branch that is never taken has no slope, and the gradient is NaN."""
+    x = pm.Normal("x", shape=70)
+    pm.Normal("y", x.sum() + pt.sqrt(pt.maximum(x - 50, 0) ** 2).sum(), observed=71)
     if with_label:
         pm.Normal("other", pm.Bernoulli("z", 0.5), observed=0.5)
 
 
-def test_a_gradient_is_tried_before_nuts_is_chosen():
+@pytest.fixture
+def without_our_gradient(monkeypatch):
+    def decline(*_):
+        raise cs.updates.Declined("no gradient")
+
+    monkeypatch.setattr(cs.updates.Hamiltonian, "write", decline)
+
+
+def test_a_gradient_that_is_no_number_does_no_harm():
     with pm.Model():
         nan_gradient(with_label=False)
-        assert "NUTS" not in kinds()
+        draws = run(draws=2000)["x"]
+    assert_moments(draws[..., :3], 1, (70 / 71) ** 0.5)
+
+
+def test_a_gradient_is_tried_before_nuts_is_chosen(without_our_gradient):
+    with pm.Model():
+        nan_gradient(with_label=False)
+        assert "NUTS" not in str(cs.plan())
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("with_label", [False, True])
-def test_nuts_that_cannot_run_gives_way_to_slices(with_label, monkeypatch):
+def test_nuts_that_cannot_run_gives_way_to_slices(with_label, without_our_gradient, monkeypatch):
     monkeypatch.setattr(gradients, "_is_finite", lambda *_: True)
     with pm.Model():
         nan_gradient(with_label)
-        assert "NUTS" in kinds()
+        assert "NUTS" in str(cs.plan())
         draws = run(draws=600, tune=400)["x"]
-    assert_moments(draws[..., :3], 1, (20 / 21) ** 0.5)
+    assert_moments(draws[..., :3], 1, (70 / 71) ** 0.5)
 
 
 def test_a_block_move_that_never_moves_gives_way_to_slices(monkeypatch):
     x, y = np.linspace(-1, 1, 12), np.array([0, 2, 1, 0, 4, 1, 3, 9, 2, 5, 14, 6])
-    monkeypatch.setattr("custom_steps.steps.newton.write_newton", lambda *_: "0.0")
+    monkeypatch.setattr(cs.updates.Hamiltonian, "write", lambda *_: None)
     with pm.Model():
         pm.Poisson("y", np.exp(pm.Normal("a") + pm.Normal("b") * x), observed=y)
-        assert kinds() == ["Newton"]
-        draws = run()["b"]
+        plan = cs.plan(rules=lambda s: [s.offer(s.variables, cs.updates.Hamiltonian(), 1e-3)])
+        assert plan[0].kind == "Hamiltonian"
+        draws = run(step=plan)["b"]
     a, b = (v[:, None] for v in grid((-1, 3), (-1, 3)))
     assert_weighted(
         draws, b, stats.poisson.logpmf(y, np.exp(a + b * x)).sum(1) - (a**2 + b**2).ravel() / 2

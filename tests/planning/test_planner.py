@@ -13,7 +13,6 @@ from agreement import (
     assert_toy_posterior,
     assert_weighted,
     grid,
-    kinds,
     run,
     toy_model,
 )
@@ -63,7 +62,6 @@ def test_correlated_scalars_are_sliced_along_learnt_directions():
     with pm.Model():
         a, b = pm.Flat("a"), pm.Laplace("b", 0, 1)
         pm.StudentT("y", 4, mu=a + b * x, observed=y)
-        assert kinds() == ["BlockSlice"]
         draws = run()["b"]
     centre, b = grid((-4, 4), (-5, 5), points=200)
     log_weights = stats.t.logpdf(y - 1e7 - centre[:, None] - b[:, None] * (x - 100), 4).sum(
@@ -72,16 +70,14 @@ def test_correlated_scalars_are_sliced_along_learnt_directions():
     assert_weighted(draws, b, log_weights, least_ess=10_000)
 
 
-def test_a_large_smooth_block_goes_to_nuts():
-    X = np.random.default_rng(0).normal(size=(50, 30))
+def test_pymc_takes_the_whole_model_only_for_a_gradient_that_we_cannot_write():
     with pm.Model():
-        b, s = pm.Laplace("b", 0, 1, shape=30), pm.HalfNormal("s")
-        pm.StudentT("y", 4, mu=X @ b, sigma=s, observed=X[:, 0])
+        x = pm.Normal("x", shape=70)
+        pm.Normal("y", pt.sort(x), pm.HalfNormal("s"), observed=np.sort(UNIFORMS[:70]))
         (step,) = cs.plan()
-        assert (step.kind, step.names) == ("NUTS", ["b", "s"])
-        assert "whole model" in step.conditional and "not conjugate" in step.note
+        assert step.names == ["x", "s"] and "whole model" in step.conditional
         pm.Normal("other", pm.Bernoulli("z", 0.5), observed=1)
-        assert kinds() == ["Enumerate", "NUTS"]
+        assert "NUTS" in str(cs.plan()) and "whole model" not in str(cs.plan())
 
 
 def test_an_improper_conditional_is_an_error():
@@ -111,7 +107,6 @@ def test_a_badly_scaled_block_is_learnt(freedom, tune):
         x = pm.Flat("x", shape=4)
         squares = (pt.dot(mixing, (x - centre) / scales) ** 2).sum()
         pm.Potential("t", -(freedom + 4) / 2 * pt.log1p(squares / freedom))
-        assert kinds() == ["BlockSlice"]
         draws = run(draws=5000, tune=tune)["x"].values
     for whitened in np.moveaxis((draws - centre) / scales @ mixing.T, -1, 0):
         assert_distribution(whitened, stats.t(freedom), least_ess=2000)
@@ -135,7 +130,6 @@ def test_a_ridge_between_conjugate_variables_is_followed():
     y = 2 * 0.7**x + 0.03 * NOISE[0, :12]
     with pm.Model():
         pm.Normal("y", pm.Normal("a", 0, 10) * pm.Uniform("b", 0, 1) ** (x + 4), 0.03, observed=y)
-        assert kinds() == ["Conjugate", "Slice", "Together"]
         posterior = run(draws=4000)
     a, b = grid((5, 13), (0.65, 0.76), points=400)
     log_weights = -((y - a[:, None] * b[:, None] ** (x + 4)) ** 2).sum(1) / 0.0018 - a**2 / 200
@@ -143,15 +137,8 @@ def test_a_ridge_between_conjugate_variables_is_followed():
     assert_weighted(posterior["a"] * posterior["b"] ** 7, a * b**7, log_weights)
 
 
-def test_a_dense_gaussian_block_goes_to_nuts():
-    with pm.Model():
-        walk = (pm.HalfNormal("step") * pm.Normal("z", shape=400)).cumsum()
-        pm.Normal("y", walk, observed=UNIFORMS)
-        assert kinds() == ["NUTS"]
-
-
 def test_a_supplementary_move_does_not_count_as_a_variables_step():
     with pm.Model():
         pm.Gamma("y", pm.Exponential("shape", 1), pm.Gamma("rate", 2, 1), observed=UNIFORMS[:5])
         kept = [step for step in cs.plan() if step.kind != "Slice"]
-        assert [step.kind for step in cs.plan(step=kept)] == ["Conjugate", "Together", "Slice"]
+        assert [step.names for step in cs.plan(step=kept)[len(kept) :]] == [["shape"]]

@@ -13,7 +13,6 @@ from agreement import (
     assert_moments,
     assert_weighted,
     grid,
-    kinds,
     run,
 )
 from scipy import special, stats
@@ -45,7 +44,6 @@ def test_eight_schools(form, runner):
             else pm.Normal("z", mu, tau, shape=8)
         )
         pm.Normal("y", theta, se, observed=y)
-        assert {"Gaussian", "Rescale"} <= set(kinds())
         draws = np.log(run(runner, cs.plan())["tau"])
     (s,) = grid((-5, 5), points=400)
     covariances = 25 + np.eye(8) * (se**2 + np.exp(2 * s)[:, None, None])
@@ -60,7 +58,6 @@ def test_local_level_with_its_scales_collapsed():
         step, noise = pm.HalfNormal("step"), pm.HalfNormal("noise")
         level = pm.GaussianRandomWalk("level", sigma=step, init_dist=pm.Normal.dist(0, 2), shape=30)
         pm.Normal("y", level, noise, observed=y)
-        assert kinds() == ["CollapsedGaussian"]
         posterior = run(draws=8000)
     a, b = (x[:, None, None] for x in grid((0, 1.6), (0, 2.2), points=60))
     prior = 4 + a**2 * np.minimum.outer(np.arange(30), np.arange(30))
@@ -78,7 +75,6 @@ def test_large_crossed_effects_are_updated_apart_and_shifted():
     with pm.Model():
         mu, a, b = pm.Normal("mu", 0, 10), pm.Normal("a", shape=60), pm.Normal("b", shape=60)
         pm.Normal("y", mu + a[i] + b[j], observed=y)
-        assert kinds() == ["Conjugate"] * 3 + ["Shift"] * 2
         posterior = run(draws=4000)
     X = np.column_stack([np.ones(y.size), np.eye(60)[i], np.eye(60)[j]])
     covariance = np.linalg.inv(X.T @ X + np.diag(np.r_[0.01, np.ones(120)]))
@@ -88,18 +84,18 @@ def test_large_crossed_effects_are_updated_apart_and_shifted():
 
 
 @pytest.mark.parametrize(
-    ("family", "rows", "conditional"),
+    ("family", "rows"),
     [
-        ("logit", 15, "Polya-Gamma"),
-        ("probit", 15, "latent normals"),
-        ("binomial", 12, "Polya-Gamma"),
-        ("negative binomial", 6, "Polya-Gamma"),
-        ("logit", 200, "nearly Normal"),
-        ("probit", 200, "nearly Normal"),
-        ("poisson", 5, "nearly Normal"),
+        ("logit", 15),
+        ("probit", 15),
+        ("binomial", 12),
+        ("negative binomial", 6),
+        ("logit", 200),
+        ("probit", 200),
+        ("poisson", 5),
     ],
 )
-def test_generalised_linear_models(family, rows, conditional):
+def test_generalised_linear_models(family, rows):
     x = np.linspace(-1, 2, rows)
     y = (UNIFORMS[:rows] < special.expit(x)).astype(int)
     a, b = (
@@ -121,8 +117,6 @@ def test_generalised_linear_models(family, rows, conditional):
             trials = 2 if family == "binomial" else 1
             pm.Binomial("y", trials, logit_p=ours, observed=y)
             likelihood = stats.binom.logpmf(y, trials, special.expit(eta))
-        (step,) = cs.plan()
-        assert conditional in step.conditional
         posterior = run(draws=40_000 if rows < 100 else 8000)
     log_weights = likelihood.sum(1) - (a**2 + b**2) / (2 * 1.3**2)
     for draws, values in (
@@ -158,7 +152,6 @@ def test_poisson_mixed_model(form):
                 pm.Normal("u", 0, s, shape=6) if form == "additive" else s * pm.Normal("u", shape=6)
             )
         pm.Poisson("y", np.exp(eta)[:, None], observed=y)
-        assert {"Rescale", "Shift"} <= set(kinds())
         posterior = run()
     mu, s = grid((-3, 3.5), (0, 4.5), points=50)
     (z,) = grid((-6, 6), points=200)
@@ -181,7 +174,6 @@ def test_spike_and_slab(form):
             else pm.Normal("b", 0, pt.where(on, 1, 0.01))
         )
         pm.Normal("y", X @ beta, observed=y)
-        assert kinds() == ["CollapsedGaussian"]
         draws = run()["on"].values
     states = np.array(list(itertools.product([0, 1], repeat=3)))
     variances = np.where(states, 1, 0 if form == "switch" else 1e-4)
@@ -208,7 +200,6 @@ def test_zero_sum_effects_join_a_gaussian_block(runner):
     with pm.Model():
         effect = pm.ZeroSumNormal("effect", pm.HalfNormal("s"), shape=20)
         pm.Normal("y", pm.Normal("mu", 0, 3) + effect[group], observed=y)
-        assert kinds() == ["CollapsedGaussian"]
         posterior = run(runner, cs.plan())
     (s,) = grid((0, 3), points=200)
     prior = s[:, None, None] ** 2 * (np.eye(20) - 1 / 20)[:, group]

@@ -6,10 +6,9 @@ import arviz as az
 import numpy as np
 import pymc as pm
 import pytest
-from agreement import assert_toy_posterior, run, toy_gibbs, toy_model
+from agreement import assert_toy_posterior, by_nuts, run, toy_gibbs, toy_model
 
 import custom_steps as cs
-from custom_steps.steps.foreign import NUTS
 
 
 def sample(model, draws=50, **options):
@@ -35,7 +34,7 @@ def test_quiet_prints_nothing_and_settings_for_nuts_do_no_harm(toy, capsys):
 
 @pytest.mark.parametrize("alone", [False, True])
 def test_settings_reach_nuts_and_its_statistics_have_arviz_names(toy, alone):
-    steps = [NUTS(toy.free_RVs, toy)] if alone else [toy_gibbs(toy)[0], NUTS(toy["phi"], toy)]
+    steps = [by_nuts(toy.free_RVs, toy)] if alone else [toy_gibbs(toy)[0], by_nuts(toy["phi"], toy)]
     options = {
         "step": steps,
         "chains": 1,
@@ -49,10 +48,10 @@ def test_settings_reach_nuts_and_its_statistics_have_arviz_names(toy, alone):
     assert {"lp", "n_steps", "diverging", "energy", "step_size"} <= set(stats)
 
 
-@pytest.mark.parametrize("by_nuts", [False, True])
-def test_idata_kwargs(toy, by_nuts):
+@pytest.mark.parametrize("whole", [False, True])
+def test_idata_kwargs(toy, whole):
     wanted = dict.fromkeys(["log_likelihood", "log_prior", "include_transformed"], True)
-    step = NUTS(toy.free_RVs, toy) if by_nuts else None
+    step = by_nuts(toy.free_RVs, toy) if whole else None
     trace = sample(toy, 300, step=step, idata_kwargs=wanted)
     assert 1 < az.loo(trace).p < 4
     assert set(trace.log_prior) == {"mu", "phi"}

@@ -26,12 +26,12 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 import xarray as xr
+from agreement import by_nuts
 from long_run import DATA, model_and_steps
 from pytensor.compile.ops import wrap_py
 
 import custom_steps as cs
 from custom_steps.runner import archives, chains, executors, sampling, stores
-from custom_steps.steps.foreign import NUTS
 
 SAMPLE = pathlib.Path(__file__).with_name("checkpoint-version-1")
 QUIET = {"progressbar": False, "compute_convergence_checks": False}
@@ -130,7 +130,7 @@ def test_ctrl_c_stops_every_chain_that_pymc_runs_in_turn(monkeypatch):
 
     monkeypatch.setattr(pm.NUTS, "step", step)
     with pm.Model() as model, pytest.warns(UserWarning, match="interrupted"):
-        built = model, NUTS(pm.Normal("x"))
+        built = model, by_nuts(pm.Normal("x"))
         trace = long_run.sample(5000, built, tune=20, cores=1, initvals=[{"x": 0.0}, {"x": 1.0}])
     assert dict(trace.posterior.sizes) == {"chain": 1, "draw": 79}
 
@@ -158,7 +158,7 @@ def test_an_unseeded_run_resumes(sample, tmp_path):
     assert longer.posterior.attrs["cpu_time"] > first.posterior.attrs["cpu_time"]
 
 
-@pytest.mark.parametrize("kind", [NUTS, pytest.param("others", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", ["nuts", pytest.param("others", marks=pytest.mark.slow)])
 def test_python_steps_resume_exactly(built, sample, kind, tmp_path, short_legs, monkeypatch):
     model, _ = built
     with model:
@@ -166,7 +166,7 @@ def test_python_steps_resume_exactly(built, sample, kind, tmp_path, short_legs, 
         odd = cs.FunctionStep(
             n, lambda _, rng: rng.integers(3, dtype="i4") + rng.spawn(1)[0].integers(2)
         )
-        others = [NUTS(mu)] if kind is NUTS else [pm.Metropolis([mu]), pm.Slice([mu])]
+        others = [by_nuts(mu)] if kind == "nuts" else [pm.Metropolis([mu]), pm.Slice([mu])]
     options = {"step": [*others, odd], "tune": 130}
     monkeypatch.setattr(executors, "LEG_SECONDS", 0.01)
     with ThreadPoolExecutor(1) as pool:
@@ -340,7 +340,7 @@ def test_a_later_format_is_refused(tmp_path):
 
 
 def test_a_trace_too_large_for_memory_is_refused(sample):
-    with pytest.raises(MemoryError, match=r"80,000\.0 GB.*thin=.*var_names=.*checkpoint="):
+    with pytest.raises(MemoryError, match=r"82,000\.0 GB.*thin=.*var_names=.*checkpoint="):
         sample(10**12)
 
 

@@ -12,6 +12,7 @@ from agreement import (
     TOY_DATA,
     assert_moments,
     assert_toy_posterior,
+    by_nuts,
     run,
     toy_gibbs,
     toy_model,
@@ -20,7 +21,6 @@ from pymc.step_methods import BlockedStep
 
 import custom_steps as cs
 from custom_steps.runner import sampling
-from custom_steps.steps.foreign import NUTS
 
 QUIET = {"progressbar": False, "compute_convergence_checks": False}
 
@@ -44,7 +44,7 @@ def toy():
 @pytest.fixture(scope="module")
 def nuts(toy):
     model, _ = toy
-    return [toy_gibbs(model)[0], NUTS(model["phi"], model=model)]
+    return [toy_gibbs(model)[0], by_nuts(model["phi"], model=model)]
 
 
 def grouped_model():
@@ -283,7 +283,7 @@ def test_parallel_chains_differ_and_repeat(runner, options):
 @pytest.mark.parametrize("initvals", [None, pytest.param([{"mu": 0.0}, {"mu": 3.0}], id="pymc")])
 def test_a_plan_of_nuts_alone_goes_to_pymc_with_our_meanings(toy, initvals):
     model, _ = toy
-    step = NUTS(model.free_RVs, model=model)
+    step = by_nuts(model.free_RVs, model=model)
     options = {"thin": 2, "tune": 301, "discard_tuned_samples": False, "initvals": initvals}
     trace = sample(model, step, draws=500, cores=1, var_names=["mu", "sigma"], **options)
     assert list(trace.posterior.data_vars) == ["mu", "sigma"]

@@ -10,7 +10,6 @@ from pytensor.compile.mode import Mode
 from scipy import stats
 
 import custom_steps as cs
-from custom_steps.steps.conjugate import conditional_of
 from custom_steps.structure.conjugacy import conjugate
 from custom_steps.structure.factors import Declined
 from custom_steps.structure.gaussian import GaussianSystem, is_unbounded
@@ -18,6 +17,8 @@ from custom_steps.structure.model import structure_of
 from custom_steps.structure.sites import Site
 from custom_steps.symbolic.expressions import Flat
 from custom_steps.symbolic.rewriting import at_state, evaluate
+from custom_steps.updates import Conjugate
+from custom_steps.updates.conditional import Conditional
 
 Y, K = np.array([0.5, 1.0, 2.5]), np.array([1, 4, 2])
 S = (Y**2).sum()
@@ -329,7 +330,10 @@ def test_derived_conditionals_of_a_random_model(seed):
             # Without data, a uniform variable has no Normal mean.
             is_flat = str(conditional) == "truncated Normal" and np.isnan(found.expected)
             assert expected == found or is_flat, name
-            assert conditional_of(structure, variable).family == conditional.family
+            assert (
+                Conjugate.of(Conditional.full(structure, [variable])).form.family
+                == conditional.family
+            )
 
     block = [variable for variable in structure.variables.values() if is_unbounded(variable)]
     if block and (system := attempt(GaussianSystem, block, structure.factors)):

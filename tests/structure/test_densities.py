@@ -12,11 +12,11 @@ from scipy import sparse
 import custom_steps as cs
 from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import Memory
-from custom_steps.steps.targets import finish
 from custom_steps.structure.factors import Density
 from custom_steps.structure.model import structure_of
 from custom_steps.structure.starts import find_start
 from custom_steps.symbolic.expressions import Computed, Read
+from custom_steps.updates.densities import finish
 
 RNG = np.random.default_rng(1)
 X, Y = RNG.normal(size=(12, 3)), RNG.normal(size=12)

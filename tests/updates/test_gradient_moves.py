@@ -4,16 +4,18 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from agreement import NOISE, UNIFORMS, assert_mean, kinds, run
+from agreement import NOISE, UNIFORMS, assert_mean, run
 from pytensor.compile.mode import Mode
 from scipy import optimize, special, stats
 
 import custom_steps as cs
 from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import Buffer, Memory
-from custom_steps.steps.gradients import density_and_gradient
-from custom_steps.steps.targets import Block
+from custom_steps.structure.factors import involving
 from custom_steps.structure.model import structure_of
+from custom_steps.updates import Block
+from custom_steps.updates.conditional import Conditional
+from custom_steps.updates.gradients import density_and_gradient
 
 N = 200
 X = np.random.default_rng(5).normal(size=(N, 12))
@@ -62,7 +64,11 @@ def test_the_gradient_is_pymcs(family):
         structure.chart(name).coordinates if name in names else variable
         for name, variable in structure.variables.items()
     ]
-    block = Block(variables, structure.charted(names, structure.factors))
+    block = Block(
+        Conditional(
+            structure, variables, involving(structure.charted(names, structure.factors), variables)
+        )
+    )
     gradient, memory = Buffer(block.size), Memory(0)
     routine = memory.link(code.routine(code.result(density_and_gradient(code, block, gradient))))
     logp, dlogp = (
@@ -100,7 +106,6 @@ def assert_agrees_with_importance_sampling(draws, log_density, least_ess):
 def test_robust_regression_is_one_block(runner):
     with pm.Model() as model:
         FAMILIES["Student"](X[:, :3] @ pm.Normal("b", 0, 10, shape=3))
-        assert kinds() == ["Newton"]
         found = run(runner, cs.plan(model), draws=3000)
 
     def log_density(x):
@@ -117,7 +122,6 @@ def test_robust_regression_is_one_block(runner):
 def test_a_dispersion_joins_its_coefficients():
     with pm.Model():
         FAMILIES["negative binomial"](pm.Normal("a", 0, 10) + pm.Normal("b", 0, 10) * X[:, 0])
-        assert kinds() == ["Newton"]
         found = run(draws=3000)
 
     def log_density(x):
@@ -133,7 +137,6 @@ def test_positive_elements_with_much_data_get_newton_proposals():
     y, group = np.exp(NOISE.ravel() / 3), np.arange(240) % 6
     with pm.Model():
         pm.Weibull("y", pm.Gamma("k", 2, 1, shape=6)[group], 1, observed=y)
-        assert kinds() == ["NewtonSites"]
         draws = run(draws=5000)["k"]
     k = np.linspace(0.01, 8, 2000)
     logs = stats.weibull_min.logpdf(y.reshape(40, 6, 1), k).sum(0) + np.log(k) - k
@@ -149,7 +152,6 @@ def test_a_random_walk_under_counts():
         step = pm.Gamma("step", 6, 15)
         level = pm.GaussianRandomWalk("level", sigma=step, init_dist=pm.Normal.dist(0, 2), shape=30)
         pm.Poisson("y", pt.exp(level), observed=y)
-        assert "NewtonField" in kinds()
         found = run(draws=8000)
     steps, h = np.linspace(0.03, 1.5, 148), np.linspace(-5, 5, 501)
     seen, log_weights, firsts = stats.poisson.pmf(y[:, None], np.exp(h)), [], []

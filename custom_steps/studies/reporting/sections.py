@@ -1,6 +1,5 @@
 """The sections that every report has, and ``cs.report``, which puts them in order."""
 
-import json
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -11,7 +10,7 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from custom_steps.diagnostics import GOOD_ESS, GOOD_RHAT, Element
+from custom_steps.diagnostics import GOOD_ESS, GOOD_RHAT, Element, what_ran
 from custom_steps.figures import style
 
 from . import chain_plots
@@ -22,6 +21,7 @@ from .text import inline
 
 MOST_PLOTTED = 6
 MOST_SUSPECTS = 5
+MOST_CHAINS = 8  # that get a column in the table of steps
 COLUMNS = ["mean", "sd", "lower", "upper", "mcse", "ess", "rhat", "exact", "error"]
 VERDICTS = {
     "converged": "The chains converged.",
@@ -94,7 +94,9 @@ def add_overview(document: Document, run: Run) -> None:
     document.add("## The steps", _effort(run))
     if not (steps := _steps(run)).empty:
         rest = f" The first {MOST_ROWS} of {len(steps):,}." if len(steps) > MOST_ROWS else ""
-        document.show("steps", steps.head(MOST_ROWS), f"The updates in a sweep.{rest}")
+        document.show(
+            "steps", steps.head(MOST_ROWS), f"The updates in a sweep.{rest}{_passes(run)}"
+        )
 
 
 def add_diagnostics(document: Document, run: Run) -> None:
@@ -175,10 +177,21 @@ def _effort(run: Run) -> str:
     return " ".join(f"{name}: {inline(v, 2)}." for name, v in facts.items() if v is not None)
 
 
+def _passes(run: Run) -> str:
+    if "passes" not in (stats := run.trace.children.get("sample_stats", xr.DataTree())):
+        return ""
+    each = ", ".join(map(str, stats.dataset["passes"].values[:MOST_CHAINS, -1]))
+    return (
+        " A chain's column gives the times that it ran each update in a sweep after tuning."
+        f" The chains' passes over the plan in each sweep were {each}."
+    )
+
+
 def _steps(run: Run) -> pd.DataFrame:
     accept, scale = run.statistic("accept"), run.statistic("scale")
-    if plan := run.trace["posterior"].attrs.get("plan"):
-        steps = pd.DataFrame(json.loads(plan))
+    if "plan" in run.trace["posterior"].attrs:
+        steps = what_ran(run.trace).round(2)
+        steps = steps.drop(columns=steps.filter(like="chain ").columns[MOST_CHAINS:])
     else:
         stats = run.trace.children.get("sample_stats", xr.DataTree())
         for name, step in (("acceptance_rate", "NUTS"), ("accepted", "Metropolis")):

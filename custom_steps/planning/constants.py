@@ -1,0 +1,37 @@
+"""Every number that the planner goes by, with its reason. None of them affects the posterior."""
+
+import enum
+
+
+class Mixing(float, enum.Enum):
+    """The passes that an update is expected to need for one effective draw."""
+
+    JOINT = 1.0
+    AUGMENTED = 2.5  # Latent variables hold it back.
+    SINGLE = 4.0  # It waits for the variables that it is correlated with.
+    SLICED = 8.0  # As well as that, a slice is worth half of an exact draw.
+    ENTANGLED = 60.0  # Elements that depend on each other are updated in turn.
+    UNTRAPPED = 0.005  # The other candidates can be stuck for good, so it wins at nearly any price.
+
+
+OVERHEAD = 300  # The operations that any update costs.
+CLOSE = 1.5  # Counts cannot tell candidates apart within this factor, so tuning compares them.
+WORTH_RELIEVING = 0.2  # A step that a wider one covers is relieved if it costs this share of it,
+RELIEVED_SHARE = 0.1  # and keeps this share of its turns, as it may reach what the other cannot.
+MOST_OPERATIONS = 3e8  # In one update. Beyond a tenth of a second, even a trap is better.
+MOST_OPERATIONS_IN_A_SWEEP = 1e6  # A slow plan repeats within a sweep until it costs this much,
+MOST_PASSES = 20  # or has made so many passes.
+
+FEW = 10  # Up to this many elements are coefficients rather than an effect or a field.
+MOST_DENSE = 500  # Learning a dense metric takes the cube of this many operations.
+PASSES_PER_PROPOSED = 1.15  # The factor by which each element slows an independence sampler.
+MOST_PROPOSED = 64  # No independent proposal of more elements is ever accepted.
+ROWS_FOR_NORMALITY = 15  # For each coefficient. With so many, a regression is nearly normal.
+ROWS_PER_SITE = 5  # With so many smooth terms, one element is concave enough for Newton.
+PATH_STEPS = 20  # In a Hamiltonian path through a hierarchy.
+SHORT_PATH_LIMIT = 127  # For a path that should be short, or that other steps can do without.
+
+DEARER_WHEN_COLLAPSED = 6  # Beyond this, an integral has made each element read the others' rows.
+ENUMERATED_ROWS = 200_000  # Weighing every value of an index is affordable for so many rows,
+ENUMERATED_ROWS_PER_ELEMENT = 4800  # or for so many to each element.
+WEAK_COUPLING = 0.4  # An Ising lattice's clusters are small up to about half its critical point.

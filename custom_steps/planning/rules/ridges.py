@@ -1,0 +1,103 @@
+"""Supplements for variables that would crawl along a ridge if they were only updated in turn."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from custom_steps import updates
+from custom_steps.kernels.packing import LARGEST
+from custom_steps.planning import constants
+from custom_steps.planning.candidates import Candidate
+from custom_steps.planning.constants import Mixing
+from custom_steps.planning.rules.smooth import joint_moves
+from custom_steps.planning.survey import Group, Survey
+from custom_steps.structure.factors import involving, prior_of
+from custom_steps.structure.gaussian import is_quadratic, is_unbounded
+from custom_steps.structure.symmetries import Symmetry, rescaling, shifting
+from custom_steps.symbolic.expressions import Variable, unique
+from custom_steps.updates import Conjugate, Draw, Gaussian, Labels, Network, Target
+from custom_steps.updates.target import SymmetryOf
+
+
+def interweaving(survey: Survey) -> Iterator[Candidate]:
+    """For each effect that is updated apart from its scale, or from coefficients that it mimics."""
+    for effect in survey.reals:
+        for kind in (shifting, rescaling):
+            if (found := _symmetry(survey, effect, kind)) is not None:
+                target = Target(list(found.moved)).along(kind)
+                # Where the data pin a centred effect down, the main steps alone do better.
+                for move, passes in (
+                    (Draw(Gaussian), Mixing.JOINT),
+                    (updates.Slice(), Mixing.SLICED),
+                ):
+                    yield survey.supplement(target, move, on_trial=found.centred, passes=passes)
+
+
+def _symmetry(survey: Survey, effect: Variable, kind: SymmetryOf) -> Symmetry | None:
+    movable = [x for x in survey.reals if not (x.simplex or survey.structure.is_curved(x.name))]
+    if effect not in movable or effect.size == 1 or (effect.upper < LARGEST).any():
+        return None
+    apart = [x for x in movable if not survey.moves_together(effect, x)]
+    found = survey.structure.remember(
+        (kind, effect, *apart), lambda: kind(effect, apart, survey.structure.factors)
+    )
+    return None if found is None or survey.is_slow(list(found.moved)) else found
+
+
+def wider_moves(survey: Survey) -> Iterator[Candidate]:
+    """Trials of parameters without their partners, or else of all linked reals at once."""
+    targets = [target for block in survey.blocks for target in _collapsed(survey, block)]
+    helped = {name for target in targets for name in target.moved}
+    groups = [group for group in survey.linked(survey.reals) if _may_crawl(survey, group, helped)]
+    for target in (*targets, *map(Target, groups)):
+        own = [survey.structure.variables[name] for name in target.variables]
+        if own and not survey.is_slow(own):
+            moves = joint_moves(survey, own, is_collapsed=bool(target.partners), is_alone=False)
+            for move, passes in moves:
+                yield survey.supplement(target, move, 0.0, on_trial=True, passes=passes)
+
+
+def _collapsed(survey: Survey, block: Group) -> Iterator[Target]:
+    """The parameters of a block that a main step draws, with that block integrated out."""
+    structure, integers = survey.structure, [x for x in block if x.discrete]
+    if sum(x.size for x in integers) > 1 and integers[0].name not in survey.graphs.lattices:
+        own = [x for x in survey.reals if involving(structure.blanket(*integers), [x])]
+        is_alone = len(integers) == 1 and survey.is_separable(integers[0])
+        if is_alone or block == integers:
+            yield Target(own).without(integers, Labels if is_alone else Network)
+    elif set(block) <= set(survey.reals).difference(survey.inexact):
+        found = (_symmetry(survey, x, rescaling) for x in block)
+        scales = unique(list(symmetry.moved)[1] for symmetry in found if symmetry)
+        if len(block) > 1 or not survey.is_separable(block[0]):
+            yield from [Target(scales).without(block, Gaussian)] * bool(
+                scales and _is_cheap(survey, block)
+            )
+        elif block[0].size > 1:
+            prior = prior_of(block[0], structure.factors)
+            own = [x for x in survey.inexact if x.size == 1 and x not in scales]
+            own = [x for x in own if involving(prior, [x])]
+            family = Gaussian if is_unbounded(block[0]) else Conjugate
+            yield from [Target(own).without(block, family)] * bool(own)
+
+
+def _is_cheap(survey: Survey, block: Group) -> bool:
+    """Whether a factorisation costs less than a path along the gradient would."""
+    found = survey.exact(Gaussian, *block)
+    path = constants.PATH_STEPS * survey.conditional(*block).operations
+    return found is not None and found.system.operations <= path
+
+
+def _may_crawl(survey: Survey, group: Group, helped: set[str]) -> bool:
+    """Whether a joint move could help, where exact draws and the other supplements may not."""
+    blanket, unbounded = survey.structure.blanket(*group), list(filter(is_unbounded, group))
+    blocks = [block for block in survey.gaussian_groups if block[0] in group]
+    is_remedied = is_quadratic(unbounded, blanket) or any(x.name in helped for x in group)
+    is_remedied &= all(x.name in helped for x in survey.inexact if x in group)
+    is_remedied &= all(
+        _is_cheap(survey, block) for block in blocks if survey.moves_together(*block)
+    )
+    # Slow mixing beside discrete variables is more likely their doing, and no fixed metric follows
+    # a field as its scale changes.
+    is_open = any(not factor.value.variables <= set(group) for factor in blanket)
+    is_hopeless = is_open or any(map(survey.is_field, group))
+    return not (is_remedied or is_hopeless or survey.moves_together(*group))

@@ -1,0 +1,1 @@
+"""Conditionals with exact draws. Each also integrates its variables out of other targets."""

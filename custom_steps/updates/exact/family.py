@@ -1,0 +1,86 @@
+"""What the exact families share, and the move that draws from any of them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
+
+from custom_steps.audit.densities import OurDensity
+from custom_steps.compiler.code import Code
+from custom_steps.compiler.routines import Record
+from custom_steps.structure.factors import Declined, Factor
+from custom_steps.structure.model import CONDITIONAL
+from custom_steps.structure.states import State
+from custom_steps.symbolic.expressions import Variable
+from custom_steps.updates.conditional import Conditional, Integral
+from custom_steps.updates.move import Move, Trait
+
+
+class Exact(ABC):
+    """A conditional that can be drawn from and integrated. The constructor declines any other."""
+
+    traits = Trait.EXACT
+    is_whole = True  # Whether `marginal` sums over every value.
+    draw_name: str  # What a plan calls a draw from it.
+    operations: float  # Of a draw.
+
+    def __init__(self, conditional: Conditional) -> None:
+        self.conditional, self.structure = conditional, conditional.structure
+
+    @classmethod
+    def of(cls, conditional: Conditional) -> Self:
+        def derive() -> Any:
+            try:
+                return cls(conditional)
+            except Declined as reason:
+                return str(reason)
+
+        found: Any = conditional.structure.remember((cls, conditional), derive)
+        if isinstance(found, str):
+            raise Declined(found)
+        return found
+
+    @abstractmethod
+    def draw(self, code: Code) -> None: ...
+
+    @abstractmethod
+    def marginal(self, others: Sequence[Variable]) -> tuple[list[Factor], Integral | None]:
+        """What is left of the factors without its variables, as a density of some `others`."""
+
+    @contextmanager
+    def integrated_out(self, code: Code) -> Iterator[None]:
+        """Code that may ignore the variables, which are then drawn anew."""
+        yield
+        self.draw(code)
+
+    def audit(self, ours: OurDensity, states: Sequence[State]) -> None:  # noqa: B027
+        """Raise if it differs from the model's full conditional at some visited states."""
+
+    def _require_trusted_factors(self) -> None:
+        self.conditional.require_factors()
+        parts = ((CONDITIONAL, x.name) for x in self.conditional.variables)
+        if not self.structure.distrusted.isdisjoint(parts):
+            raise Declined("its derived conditional failed the audit")
+
+
+class Draw(Move):
+    """A Gibbs update: an exact draw from a conditional of the given family."""
+
+    def __init__(self, family: type[Exact], name: str = "") -> None:
+        self.family, self.traits, self._name = family, family.traits, name or family.draw_name
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    def write(self, code: Code, conditional: Conditional, report: Record) -> None:
+        self.family.of(conditional).draw(code)
+
+    def operations(self, conditional: Conditional) -> float:
+        return self.family.of(conditional).operations
+
+    def audit(self, ours: OurDensity, conditional: Conditional, states: Sequence[State]) -> None:
+        if conditional.is_full:
+            self.family.of(conditional).audit(ours, states)

@@ -1,0 +1,100 @@
+"""An update is three independent choices: a target, a move and a schedule."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from custom_steps.audit.densities import OurDensity
+from custom_steps.compiler.code import Code
+from custom_steps.compiler.routines import Record, Routine
+from custom_steps.structure.factors import Declined
+from custom_steps.structure.model import Structure
+from custom_steps.structure.states import State
+from custom_steps.updates.move import Move, Trait
+from custom_steps.updates.schedule import Schedule
+from custom_steps.updates.target import Target
+
+_LONGEST_LABEL = 120  # NetCDF limits the length of a name.
+
+
+@dataclass(eq=False)
+class Update:
+    target: Target
+    move: Move
+    schedule: Schedule
+    _written: tuple[Structure, Routine, Record] | None = field(default=None, init=False, repr=False)
+
+    def body(self, structure: Structure) -> tuple[Routine, Record]:
+        """One transition, and the record in which it reports. Raises `Declined` if it has none."""
+        if self._written is None or self._written[0] is not structure:
+            # Until the move sets them, its statistics are missing, or zero if they cannot be.
+            kinds = {name: np.dtype(kind).kind for name, kind in self.move.statistics.items()}
+            idle = {name: math.nan if kind == "f" else 0.0 for name, kind in kinds.items()}
+            idle |= {"ran": 0.0, "effort": 1.0}
+            code, report = Code(), Record(len(idle), float, list(idle.values()), tuple(idle))
+            self._require_suitable(structure)
+            with self.target.entered(code, structure) as conditional:
+                self.move.write(code, conditional, report)
+            self._written = structure, code.routine(), report
+        return self._written[1:]
+
+    def routine(self, structure: Structure) -> Routine:
+        """The transition on its schedule."""
+        body, report = self.body(structure)
+        if self.schedule.is_always:
+            return body
+        own = [structure.variables[name] for name in self.target.variables]
+        return self.schedule.around(body, report, structure, self.label, own)
+
+    def operations(self, structure: Structure) -> float:
+        removed = self.target.removed(structure)
+        own = self.move.operations(self.target.conditional(structure))
+        return own + (removed.operations if removed else 0)
+
+    def audit(self, ours: OurDensity, states: Sequence[State]) -> None:
+        self.move.audit(ours, self.target.conditional(ours.structure), states)
+        if removed := self.target.removed(ours.structure):
+            removed.audit(ours, states)
+
+    def has(self, trait: Trait) -> bool:
+        return trait in self.move.traits
+
+    @property
+    def label(self) -> str:
+        target = self.target
+        along = [target.symmetry.__name__] if target.symmetry else []
+        without = ["without", *target.partners] if target.partners else []
+        return "_".join([self.move.name, *along, *target.variables, *without])[:_LONGEST_LABEL]
+
+    @property
+    def activity(self) -> str:
+        return f"updating {', '.join(self.target.moved)} with {self.move.name}"
+
+    @property
+    def statistics(self) -> dict[str, tuple[str, Any]]:
+        """By its name in `sample_stats`, each statistic's field in the report, and its type."""
+        own = {**self.move.statistics, **({} if self.schedule.is_always else {"ran": np.bool_})}
+        # Where a step on trial diverges, the steps that it relieves still take their turns.
+        standard = () if self.schedule.on_trial else self.move.standard_statistics
+        return {k if k in standard else f"{self.label}_{k}": (k, x) for k, x in own.items()}
+
+    def _require_suitable(self, structure: Structure) -> None:
+        graphs, target, name = structure.graphs, self.target, self.move.name
+        is_full = not (target.partners or target.symmetry)
+        if self.has(Trait.NEEDS_FULL_CONDITIONAL) and not is_full:
+            raise Declined(f"{name} works only on a full conditional")
+        for x in () if is_full and self.has(Trait.KNOWS_ATOMS) else target.moved:
+            if x in graphs.atoms or x in graphs.hidden_atoms:
+                raise Declined(
+                    f"{x} has point masses, which {name} cannot reach. Leave it to cs.Slice or "
+                    "the automatic plan, or make it a Deterministic of a smooth variable and a "
+                    "switch"
+                )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_written": None}
