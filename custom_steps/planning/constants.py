@@ -11,6 +11,7 @@ class Mixing(float, enum.Enum):
     SINGLE = 4.0  # It waits for the variables that it is correlated with.
     SLICED = 8.0  # As well as that, a slice is worth half of an exact draw.
     ENTANGLED = 60.0  # Elements that depend on each other are updated in turn.
+    LAST_RESORT = 240.0  # The same by slices, which need nothing of a density.
     UNTRAPPED = 0.005  # The other candidates can be stuck for good, so it wins at nearly any price.
 
 
@@ -22,12 +23,16 @@ MOST_OPERATIONS = 3e8  # In one update. Beyond a tenth of a second, even a trap 
 MOST_OPERATIONS_IN_A_SWEEP = 1e6  # A slow plan repeats within a sweep until it costs this much,
 MOST_PASSES = 20  # or has made so many passes.
 
+FEWEST_EFFECTS = 4  # Fewer independent elements are as quickly moved together.
 FEW = 10  # Up to this many elements are coefficients rather than an effect or a field.
 MOST_DENSE = 500  # Learning a dense metric takes the cube of this many operations.
-PASSES_PER_PROPOSED = 1.15  # The factor by which each element slows an independence sampler.
+# An independence sampler needs one pass for so many elements, and this factor more for each other.
+EASILY_PROPOSED, PASSES_PER_PROPOSED = 5, 1.15
 MOST_PROPOSED = 64  # No independent proposal of more elements is ever accepted.
 ROWS_FOR_NORMALITY = 15  # For each coefficient. With so many, a regression is nearly normal.
 ROWS_PER_SITE = 5  # With so many smooth terms, one element is concave enough for Newton.
+# A Hamiltonian path's steps on ample data, and how many more at `ROWS_FOR_NORMALITY`.
+CONCAVE_PATH, OTHER_PATH = (1.5, 1.0), (2.5, 2.0)
 PATH_STEPS = 20  # In a Hamiltonian path through a hierarchy.
 SHORT_PATH_LIMIT = 127  # For a path that should be short, or that other steps can do without.
 

@@ -90,7 +90,7 @@ class Survey:
     @cached_property
     def gaussian_groups(self) -> list[Group]:
         groups = self.largest_sets(require_quadratic)
-        return [g for g in groups if len(g) > 1 or not self.is_separable(g[0])]
+        return [g for g in groups if not self.is_separable(*g)]
 
     @cached_property
     def inexact(self) -> Group:
@@ -140,9 +140,10 @@ class Survey:
     def moves_together(self, *variables: Variable) -> bool:
         return any(set(variables) <= set(block) for block in self.blocks)
 
-    def is_separable(self, x: Variable) -> bool:
-        """Whether its elements are independent given the other variables."""
-        return self.structure.site(x).independent and not self.structure.is_curved(x.name)
+    def is_separable(self, x: Variable, *others: Variable) -> bool:
+        """Whether it is one variable, whose elements are independent given the other variables."""
+        structure = self.structure
+        return not (others or structure.is_curved(x.name)) and structure.site(x).independent
 
     def is_field(self, x: Variable) -> bool:
         """Whether its prior links many elements, as a random walk's does."""

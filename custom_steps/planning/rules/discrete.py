@@ -24,7 +24,7 @@ def single_variables(survey: Survey) -> Iterator[Candidate]:
             yield survey.offer(x, updates.SiteFlip(), stage=Stage.LABELS)
         elif _is_enumerable(survey, x):
             group = next(group for group in _finite_groups(survey) if x in group)
-            is_alone = len(group) == 1 and survey.is_separable(x)
+            is_alone = survey.is_separable(*group)
             note = "" if is_alone or survey.exact(Network, *group) else survey.reason(group)
             words = {"conditional": "Bernoulli" if x.is_binary else "Categorical", "note": note}
             passes = Mixing.SINGLE if is_alone else Mixing.ENTANGLED
@@ -39,8 +39,7 @@ def single_variables(survey: Survey) -> Iterator[Candidate]:
 
 def networks(survey: Survey) -> Iterator[Candidate]:
     for group in _finite_groups(survey):
-        is_alone = len(group) == 1 and survey.is_separable(group[0])
-        if not is_alone and (found := survey.exact(Network, *group)):
+        if not survey.is_separable(*group) and (found := survey.exact(Network, *group)):
             is_chain = len(group) == 1 and group[0].name in survey.graphs.markov_chains
             has_zeros = any(map(_has_zeros, survey.structure.blanket(*group)))
             can_trap = has_zeros and any(not table.value.finite for table in found.graph.joint)
@@ -58,7 +57,7 @@ def clusters(survey: Survey) -> Iterator[Candidate]:
 def exchanges(survey: Survey) -> Iterator[Candidate]:
     """For integers that an equation ties together, unless they are drawn jointly."""
     groups = (group for group in _finite_groups(survey) if survey.moves_together(*group))
-    linked = (group for group in groups if len(group) > 1 or not survey.is_separable(group[0]))
+    linked = (group for group in groups if not survey.is_separable(*group))
     joint = {x for group in linked if survey.exact(Network, *group) for x in group}
     integers = [x for x in survey.variables if x.discrete and x not in joint]
     equations = [factor for factor in survey.structure.factors if is_equation(factor, integers)]

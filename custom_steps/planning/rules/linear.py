@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from custom_steps import updates
 from custom_steps.graphs.wishart import wishart_conditional
 from custom_steps.planning import constants
 from custom_steps.planning.candidates import Candidate, Stage
 from custom_steps.planning.constants import Mixing
-from custom_steps.planning.rules.smooth import joint_moves
+from custom_steps.planning.rules.smooth import fixed_metric, joint_moves
 from custom_steps.planning.survey import Group, Survey
 from custom_steps.structure.derivatives import degree
 from custom_steps.structure.factors import involving
 from custom_steps.structure.links import links_of
-from custom_steps.symbolic.expressions import unique
+from custom_steps.symbolic.expressions import Variable, unique
 from custom_steps.updates import Conjugate, Draw, Gaussian, Labels, Target
 
 
@@ -32,23 +32,23 @@ def gaussian_blocks(survey: Survey) -> Iterator[Candidate]:
     for group in survey.gaussian_groups:
         # Large effects may fill in the factor, as crossed ones do.
         core = [x for x in group if x.size == 1 or not survey.is_separable(x)]
+        whole = survey.exact(Gaussian, *group)
         for block in unique([tuple(group), tuple(core)]):
-            is_block = len(block) > 1 or (block and not survey.is_separable(block[0]))
-            if is_block and (found := survey.exact(Gaussian, *block)):
-                words = "multivariate Normal"
-                yield survey.offer(
-                    block, Draw(Gaussian), Mixing.JOINT, Stage.LOCATIONS, conditional=words
-                )
-                if block == tuple(group) or not survey.exact(Gaussian, *group):
+            if (
+                block
+                and not survey.is_separable(*block)
+                and (found := survey.exact(Gaussian, *block))
+            ):
+                yield _gaussian(survey, block, Mixing.JOINT, "multivariate Normal")
+                if whole in (found, None):
                     yield from _with_what_it_traps(survey, list(block), found)
+        move = updates.Hamiltonian(fixed_metric(group), constants.PATH_STEPS / 2, climbs=True)
         note = "too dense to factorise in every pass"
-        metric = (
-            updates.Dense
-            if sum(x.size for x in group) <= constants.MOST_DENSE
-            else updates.Diagonal
-        )
-        move = updates.Hamiltonian(metric, constants.PATH_STEPS / 2, climbs=True)
         yield survey.offer(group, move, Mixing.AUGMENTED, Stage.LOCATIONS, note=note)
+
+
+def _gaussian(survey: Survey, block: Sequence[Variable], passes: float, words: str) -> Candidate:
+    return survey.offer(block, Draw(Gaussian), passes, Stage.LOCATIONS, conditional=words)
 
 
 def _with_what_it_traps(survey: Survey, block: Group, found: Gaussian) -> Iterator[Candidate]:
@@ -73,11 +73,7 @@ def augmented_blocks(survey: Survey) -> Iterator[Candidate]:
     for group in survey.largest_sets(links_of):
         links, _ = links_of(group, survey.structure.factors)
         rows = sum(link.factor.rows.size for link in links)
-        is_block = len(group) > 1 or not survey.is_separable(group[0])
-        if is_block and 0 < rows < constants.ROWS_FOR_NORMALITY * sum(x.size for x in group):
-            words = (
-                f"Normal, given {'Polya-Gamma' if links[0].op == 'softplus' else 'normal'} latents"
-            )
-            yield survey.offer(
-                group, Draw(Gaussian), Mixing.AUGMENTED, Stage.LOCATIONS, conditional=words
-            )
+        is_crowded = 0 < rows < constants.ROWS_FOR_NORMALITY * sum(x.size for x in group)
+        if is_crowded and not survey.is_separable(*group):
+            latents = "Polya-Gamma" if links[0].op == "softplus" else "normal"
+            yield _gaussian(survey, group, Mixing.AUGMENTED, f"Normal, given {latents} latents")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 from custom_steps import updates
 from custom_steps.kernels.packing import LARGEST
@@ -26,11 +27,9 @@ def interweaving(survey: Survey) -> Iterator[Candidate]:
             if (found := _symmetry(survey, effect, kind)) is not None:
                 target = Target(list(found.moved)).along(kind)
                 # Where the data pin a centred effect down, the main steps alone do better.
-                for move, passes in (
-                    (Draw(Gaussian), Mixing.JOINT),
-                    (updates.Slice(), Mixing.SLICED),
-                ):
-                    yield survey.supplement(target, move, on_trial=found.centred, passes=passes)
+                offer = partial(survey.supplement, target, on_trial=found.centred)
+                yield offer(Draw(Gaussian), passes=Mixing.JOINT)
+                yield offer(updates.Slice(), passes=Mixing.SLICED)
 
 
 def _symmetry(survey: Survey, effect: Variable, kind: SymmetryOf) -> Symmetry | None:
@@ -62,22 +61,20 @@ def _collapsed(survey: Survey, block: Group) -> Iterator[Target]:
     structure, integers = survey.structure, [x for x in block if x.discrete]
     if sum(x.size for x in integers) > 1 and integers[0].name not in survey.graphs.lattices:
         own = [x for x in survey.reals if involving(structure.blanket(*integers), [x])]
-        is_alone = len(integers) == 1 and survey.is_separable(integers[0])
+        is_alone = survey.is_separable(*integers)
         if is_alone or block == integers:
             yield Target(own).without(integers, Labels if is_alone else Network)
     elif set(block) <= set(survey.reals).difference(survey.inexact):
         found = (_symmetry(survey, x, rescaling) for x in block)
         scales = unique(list(symmetry.moved)[1] for symmetry in found if symmetry)
-        if len(block) > 1 or not survey.is_separable(block[0]):
-            yield from [Target(scales).without(block, Gaussian)] * bool(
-                scales and _is_cheap(survey, block)
-            )
-        elif block[0].size > 1:
-            prior = prior_of(block[0], structure.factors)
-            own = [x for x in survey.inexact if x.size == 1 and x not in scales]
-            own = [x for x in own if involving(prior, [x])]
-            family = Gaussian if is_unbounded(block[0]) else Conjugate
-            yield from [Target(own).without(block, family)] * bool(own)
+        if not survey.is_separable(*block):
+            if scales and _is_cheap(survey, block):
+                yield Target(scales).without(block, Gaussian)
+            return
+        (x,), scalars = block, (v for v in survey.inexact if v.size == 1 and v not in scales)
+        own = [v for v in scalars if involving(prior_of(x, structure.factors), [v])]
+        if own and x.size > 1:
+            yield Target(own).without(x, Gaussian if is_unbounded(x) else Conjugate)
 
 
 def _is_cheap(survey: Survey, block: Group) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from custom_steps import updates
 from custom_steps.planning import constants
@@ -21,7 +22,7 @@ from custom_steps.updates.metrics import Metric
 def single_variables(survey: Survey) -> Iterator[Candidate]:
     for x in survey.reals:
         note = survey.reason([x]) if x in survey.inexact else ""
-        passes = Mixing.SLICED if survey.is_separable(x) else 2 * Mixing.ENTANGLED
+        passes = Mixing.SLICED if survey.is_separable(x) else Mixing.LAST_RESORT
         yield survey.offer(x, updates.Slice(), passes, note=note)
         if x in survey.inexact and _is_effect(survey, x):
             residuals, is_linear = survey.structure.site(x).residuals, _is_linear(survey, [x])
@@ -44,44 +45,50 @@ def blocks(survey: Survey) -> Iterator[Candidate]:
                 yield survey.offer(group, move, passes, stage, note=note)
             yield survey.offer(group, NUTS(), Mixing.JOINT, stage, note=note)
             if len(group) > 1:
-                yield survey.offer(group, updates.Slice(), 4 * Mixing.ENTANGLED, note=note)
+                yield survey.offer(group, updates.Slice(), Mixing.LAST_RESORT, note=note)
 
 
 def joint_moves(
     survey: Survey, group: Group, *, is_collapsed: bool = False, is_alone: bool = True
 ) -> Iterator[tuple[Move, float]]:
     """The moves that could take some reals at once, each with the passes that it would need."""
-    n, blanket = sum(x.size for x in group), survey.structure.blanket(*group)
-    names = {x.name for x in group}
-    rows = sum(f.rows.size for f in blanket if f.origin not in names and not f.is_constraint)
+    n, is_linear = sum(x.size for x in group), not is_collapsed and _is_linear(survey, group)
     # A hierarchy's curvature changes with its scales, so no fixed metric fits it well.
-    is_linear = not is_collapsed and _is_linear(survey, group)
-    is_hierarchy = not is_collapsed and any(
-        (x.size > 1 and survey.has_parents(x)) or (_is_effect(survey, x) and not is_linear)
-        for x in group
+    arrays = (x for x in group if x.size > 1 and not is_collapsed)
+    is_hierarchy = any(
+        survey.has_parents(x) or (_is_effect(survey, x) and not is_linear) for x in arrays
     )
     if n <= constants.MOST_PROPOSED:
         # Acceptance falls with each element, and where other variables move the density about.
         is_steady = not is_hierarchy and (is_collapsed or survey.conditional(*group).is_closed)
-        passes = constants.PASSES_PER_PROPOSED ** (n - 5) * (1 if is_steady else Mixing.SINGLE)
-        yield updates.Independence(), min(passes, 4 * n)
-    crowding = constants.ROWS_FOR_NORMALITY * n / max(rows, 1)
-    steps = min(1.5 + crowding if is_linear else 2.5 + 2 * crowding, constants.PATH_STEPS)
-    has_funnel = is_collapsed or is_hierarchy or any(map(survey.has_parents, group))
-    climbs = is_linear or (crowding <= 1 and not has_funnel)
-    limit = {} if is_alone and not climbs else {"most_steps": constants.SHORT_PATH_LIMIT}
-    metrics: dict[type[Metric], float] = {
-        updates.Dense if n <= constants.MOST_DENSE else updates.Diagonal: steps
-    }
-    if is_hierarchy or is_collapsed:
-        metrics = dict.fromkeys(metrics, constants.PATH_STEPS)
-    if is_linear and (
-        is_hierarchy if n <= constants.MOST_DENSE else any(map(survey.is_field, group))
-    ):
-        metrics[updates.Sparse] = steps / 2
-    for metric, typical in metrics.items():
-        move = updates.Hamiltonian(metric, typical, climbs=climbs, **limit)
-        yield move, Mixing.JOINT
+        passes = constants.PASSES_PER_PROPOSED ** (n - constants.EASILY_PROPOSED)
+        yield (
+            updates.Independence(),
+            min(passes * (1 if is_steady else Mixing.SINGLE), Mixing.ENTANGLED),
+        )
+    crowding = constants.ROWS_FOR_NORMALITY * n / max(_rows_of_data(survey, group), 1)
+    fewest, more = constants.CONCAVE_PATH if is_linear else constants.OTHER_PATH
+    steps = min(fewest + more * crowding, constants.PATH_STEPS)
+    is_rough = is_collapsed or is_hierarchy
+    climbs = is_linear or not (is_rough or crowding > 1 or any(map(survey.has_parents, group)))
+    path = updates.Hamiltonian(
+        fixed_metric(group), constants.PATH_STEPS if is_rough else steps, climbs=climbs
+    )
+    if climbs or not is_alone:
+        path = replace(path, most_steps=constants.SHORT_PATH_LIMIT)
+    yield path, Mixing.JOINT
+    is_sparse = is_hierarchy if n <= constants.MOST_DENSE else any(map(survey.is_field, group))
+    if is_linear and is_sparse:  # This metric knows the priors, so only the data bend a path.
+        yield replace(path, metric=updates.Sparse, typical_steps=steps / 2), Mixing.JOINT
+
+
+def fixed_metric(group: Group) -> type[Metric]:
+    return updates.Dense if sum(x.size for x in group) <= constants.MOST_DENSE else updates.Diagonal
+
+
+def _rows_of_data(survey: Survey, group: Group) -> int:
+    names, blanket = {x.name for x in group}, survey.structure.blanket(*group)
+    return sum(f.rows.size for f in blanket if f.origin not in names and not f.is_constraint)
 
 
 def _is_linear(survey: Survey, group: Group) -> bool:
@@ -95,4 +102,6 @@ def _is_linear(survey: Survey, group: Group) -> bool:
 
 def _is_effect(survey: Survey, x: Variable) -> bool:
     """Whether a variable is independent elements that are many, or that share a prior to learn."""
-    return x.size > (1 if survey.has_parents(x) else 3) and survey.is_separable(x)
+    return x.size >= (
+        2 if survey.has_parents(x) else constants.FEWEST_EFFECTS
+    ) and survey.is_separable(x)

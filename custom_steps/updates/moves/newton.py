@@ -27,7 +27,7 @@ class Newton(Move):
     """
 
     traits = Trait.NEEDS_GRADIENT | Trait.PARTIAL
-    statistics, fallback_share = ACCEPTANCE, 0.04
+    statistics, fallback_share = ACCEPTANCE, 0.025
 
     def write(self, code: Code, conditional: Conditional, report: Record) -> None:
         with conditional.freed(code, unbounded=True) as free:
