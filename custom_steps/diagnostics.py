@@ -134,8 +134,8 @@ def what_ran(trace: xr.DataTree) -> pd.DataFrame:
 
     A step on trial that tuning turned down has 0. A step that ran in each of 3 passes has 3.
     """
-    if "plan" not in (attrs := trace["posterior"].attrs):
-        raise ValueError("this trace records no plan, as it is not from cs.sample")
+    if "posterior" not in trace or "plan" not in (attrs := trace["posterior"].attrs):
+        raise ValueError("only a whole trace from cs.sample records its plan")
     steps = pd.DataFrame(json.loads(attrs["plan"]))
     stats: Any = trace.children.get("sample_stats", {})
     if PASSES not in stats:  # It went wholly to NUTS, or comes from release 0.1.0.

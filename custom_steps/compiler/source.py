@@ -9,9 +9,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numba.extending import is_jitted
 
 from custom_steps.compiler.routines import (
     GENERATOR,
+    STATUS,
     Argument,
     Buffer,
     Bundle,
@@ -138,6 +140,8 @@ class Source:
 
     def invocation(self, kernel: Callable[..., Any] | str, *arguments: Operand) -> str:
         if not isinstance(kernel, str) and not kernel.__module__.startswith("custom_steps.kernels"):
+            if not is_jitted(kernel):
+                raise TypeError(f"compiled code can call {kernel.__name__} only under numba.njit")
             kernel = self.foreign(kernel)
         elif not isinstance(kernel, str):
             kernel = f"{kernel.__module__.rpartition('.')[2]}.{kernel.__name__}"
@@ -150,9 +154,17 @@ class Source:
 
     def routine(self, result: str = "0.0") -> Routine:
         (scope,) = self.scopes
-        body = "".join(
-            f"    {line}\n" for line in [*self._prologue, *scope.lines, f"return {result}"]
-        )
+        lines = [*scope.lines, f"return {result}"]
+        if self._foreign:  # A user's function may raise, which would otherwise pass unnoticed.
+            fault = f"faults.report({self.argument(STATUS)}, faults.USER_EXCEPTION)"
+            lines = [
+                "try:",
+                *(f"    {line}" for line in lines),
+                "except Exception:",
+                f"    {fault}",
+            ]
+            lines.append("return 0.0")
+        body = "".join(f"    {line}\n" for line in [*self._prologue, *lines])
         return Routine(
             f"def routine(frame, {ELEMENT}, {VALUE}):\n{body}",
             tuple(self._arguments),

@@ -66,12 +66,10 @@ def commit(
 
 
 @kernel
-def require_proposal(status: Integers, new: Reals, discrete: Integers, log_ratio: Reals) -> None:
-    is_valid = log_ratio[0] < math.inf
+def require_whole(status: Integers, new: Reals, discrete: Integers) -> None:
     for i in range(new.size):
-        is_valid &= not (discrete[i] and new[i] % 1 != 0)
-    if not is_valid:
-        report(status, BAD_PROPOSAL)
+        if discrete[i] and new[i] % 1 != 0:
+            report(status, BAD_PROPOSAL)
 
 
 @kernel

@@ -136,6 +136,8 @@ def accept_block(
     for i in range(proposal.size):
         if math.isnan(proposal[i]):
             faults.report(status, faults.NOT_A_NUMBER)
+    if not log_ratio < math.inf:
+        faults.report(status, faults.BAD_PROPOSAL)
     old = call(density, 0, 0.0)
     forward = call(proposal_density, 0, 0.0) if proposal_density else 0.0
     _swap(position, proposal)

@@ -24,7 +24,7 @@ type Rule = Callable[[Survey], Iterable[Candidate]]
 def choose(whole: Structure, covered: Collection[str], rules: Sequence[Rule]) -> list[Candidate]:
     """Steps for the variables that are not `covered` already. They move no others."""
     survey = Survey(whole, covered)
-    offers = [offer for rule in (*MAIN_RULES, *rules) for offer in rule(survey)]
+    offers = [offer for rule in (*MAIN_RULES, *rules) for offer in _offers(rule, survey)]
     market = _Market(whole, [offer for offer in offers if not offer.is_supplement])
     main = market.cheapest_cover()
     if not covered and (nuts := _wholly_to_nuts(survey, main)):
@@ -37,6 +37,14 @@ def choose(whole: Structure, covered: Collection[str], rules: Sequence[Rule]) ->
     steps += [rival for step in main for rival in market.rivals_of(step)]
     _set_trials(whole, steps)
     return sorted(steps, key=lambda step: step.stage)
+
+
+def _offers(rule: Rule, survey: Survey) -> list[Candidate]:
+    given = rule(survey)
+    offers = list(given) if isinstance(given, Iterable) else [given]
+    if not all(isinstance(offer, Candidate) for offer in offers):
+        raise TypeError("a rule must yield what survey.offer and survey.supplement give")
+    return offers
 
 
 class _Market:

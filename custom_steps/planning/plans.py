@@ -16,7 +16,6 @@ from custom_steps.planning.chooser import Rule, choose
 from custom_steps.steps.foreign import Foreign, WholeModel
 from custom_steps.steps.step import Step, as_list
 from custom_steps.structure.model import structure_of
-from custom_steps.updates.move import Trait
 
 _COLUMNS = ["variables", "step", "conditional", "note"]
 _WIDTH, _CELL_WIDTHS = 100, (24, 18, 30)  # The note takes what the other columns leave.
@@ -38,8 +37,8 @@ class Plan(list[Step]):
         groups: dict[tuple[Any, ...], list[str]] = {}
         for k, (step, row) in enumerate(zip(self, self.rows(), strict=True)):
             key = row["step"], row["conditional"], row["note"], k if len(step.names) > 1 else None
-            groups.setdefault(key, []).extend(step.update.target.variables)
-        return [[_listed(names), *key[:-1]] for key, names in groups.items()]
+            groups.setdefault(key, []).append(_listed(step.update.target.variables))
+        return [[_listed(names, "; "), *key[:-1]] for key, names in groups.items()]
 
     def __repr__(self) -> str:
         rows = [_COLUMNS, *self._summary()]
@@ -76,9 +75,9 @@ def _row(step: Step) -> dict[str, str]:
     }
 
 
-def _listed(names: Sequence[str]) -> str:
+def _listed(names: Sequence[str], separator: str = ", ") -> str:
     more = f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
-    return ", ".join(names[:_MOST_NAMES]) + more
+    return separator.join(names[:_MOST_NAMES]) + more
 
 
 def plan(model: pm.Model | None = None, step: Any = None, rules: Sequence[Rule] = ()) -> Plan:
@@ -116,11 +115,7 @@ def _suffices(step: Step) -> bool:
     """Whether its variables can do without any other step."""
     if isinstance(step, Candidate):
         return not step.is_supplement
-    update = step.update
-    is_certain = update.schedule.share > 0 and not update.schedule.on_trial
-    removed = update.target.removed(structure_of(step.model))
-    is_whole = update.target.symmetry is None and (removed is None or removed.is_whole)
-    return is_certain and is_whole and not update.has(Trait.PARTIAL)
+    return step.update.suffices(structure_of(step.model))
 
 
 def flattened(steps: list[Any], model: pm.Model) -> Iterator[Step]:

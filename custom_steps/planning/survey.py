@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -58,10 +59,14 @@ class Survey:
     ) -> Candidate:
         """A step that could be its variables' only one, needing `passes` for an effective draw."""
         target = target if isinstance(target, Target) else Target(target)
-        if Trait.READS_GRAPHS not in move.traits:
-            below = [name for name, above in self.barren.items() if above & set(target.moved)]
-            target = replace(target, view=replace(self._view, redrawn=tuple(below)))
         update = Update(target, move, Schedule())
+        if not 0 < passes < math.inf:
+            raise ValueError(f"an offer needs a positive number of passes, not {passes}")
+        if not update.has(Trait.READS_GRAPHS):
+            below = [name for name, above in self.barren.items() if above & set(target.moved)]
+            update.target = replace(target, view=replace(self._view, redrawn=tuple(below)))
+        if target.symmetry:  # It cannot reach every value.
+            stage = Stage.SUPPLEMENTS
         return Candidate(update, self.whole, stage, passes, conditional, note)
 
     def supplement(

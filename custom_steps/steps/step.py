@@ -25,6 +25,7 @@ from custom_steps.updates.update import Update
 
 type Variables = TensorVariable | Sequence[TensorVariable]
 
+_TURNS_WITHOUT_HELP = 200
 _AUDITED_DRAWS = frozenset(8**k for k in range(1, 20))
 
 
@@ -66,18 +67,16 @@ class Step(BlockedStep):
         model: pm.Model | None = None,
     ) -> None:
         model = pm.modelcontext(model).root
-        if not (isinstance(move, Move) and isinstance(schedule, Schedule | None)):
-            raise TypeError("Step needs a move, such as cs.updates.Slice(), and any cs.Schedule")
         if not isinstance(target, Target):
-            target = Target([_free_variable(model, move, x) for x in as_list(target)])
-        self._adopt(Update(target, move, schedule or Schedule()), model)
+            target = Target([_free_variable(model, x) for x in as_list(target)])
+        self._adopt(Update(target, move, Schedule() if schedule is None else schedule), model)
         self.update.body(structure_of(model))
 
     def _adopt(self, update: Update, model: pm.Model) -> None:
         self.update, self.model, self.names = update, model, list(update.target.moved)
         if not update.target.variables or len(set(self.names)) < len(self.names):
             raise ValueError(f"{self.kind} needs distinct variables to update, not {self.names}")
-        rvs = (_free_variable(model, update.move, model.named_vars.get(x, x)) for x in self.names)
+        rvs = (_free_variable(model, x) for x in self.names)
         self.vars = [model.rvs_to_values[rv] for rv in rvs]
         self.tune = True
         self._adapter: PointAdapter | None = None
@@ -134,6 +133,10 @@ class Step(BlockedStep):
         )
         self._adapter = PointAdapter(structure, written, routine, memory, self.update.activity)
         self._draws, self._visited = 0, list[State]()
+        self._missed, self._turns, self._last = dict(self.missed(structure)), 0, dict[str, Any]()
+        if symmetry := self.update.target.symmetry:
+            words = f"{self!r} moves only along a {symmetry.__name__}: pass step=cs.plan(step=...)"
+            self._missed = dict.fromkeys(self.names, words)
         _, report = self.update.body(structure)
         slots = {k: report.names.index(field) for k, (field, _) in self.update.statistics.items()}
         self._report = slots, memory[report]
@@ -142,12 +145,24 @@ class Step(BlockedStep):
         if self._adapter is None:
             self.setup_chain(getattr(self, "rng", None), int(self.tune), 0)
         assert self._adapter is not None
-        point = self._adapter.step(point, self.tune)
+        before, point = point, self._adapter.step(point, self.tune)
+        if self._missed:
+            self._require_help(before, point)
         self._draws += not self.tune
         if not self.tune and self._draws in _AUDITED_DRAWS:
             self._audit_point(point)
         slots, values = self._report
         return point, [{name: values.item(slot) for name, slot in slots.items()}]
+
+    def _require_help(self, point: PointType, new: PointType) -> None:
+        """In `pm.sample`, only the points show whether another step moves the same variables."""
+        keys = {name: value.name for name, value in zip(self.names, self.vars, strict=True)}
+        for name in list(self._missed) if self._last else ():
+            if (point[keys[name]] != self._last[keys[name]]).any():
+                del self._missed[name]
+        self._last, self._turns = {key: new[key].copy() for key in keys.values()}, self._turns + 1
+        if self._missed and self._turns == _TURNS_WITHOUT_HELP:
+            raise ValueError(next(iter(self._missed.values())))
 
     def _audit_point(self, point: PointType) -> None:
         """`pm.sample` has no hook at its end, so its runs are audited as they go."""
@@ -172,14 +187,16 @@ def missed_by(step: Step, steps: Sequence[Step], structure: Structure) -> str:
     return next((x for name, x in step.missed(structure).items() if name not in others), "")
 
 
-def _free_variable(model: pm.Model, move: Move, variable: Any) -> TensorVariable:
+def _free_variable(model: pm.Model, variable: Any) -> TensorVariable:
+    if isinstance(variable, str):
+        variable = model.named_vars.get(variable, variable)
     if isinstance(variable, TensorVariable):
         rv = model.values_to_rvs.get(variable, variable)
         if rv in model.free_RVs:
             return rv
     known = ", ".join(rv.name for rv in model.free_RVs)
     raise ValueError(
-        f"{move.name} cannot update {variable}: it is not a free random variable of this model, "
+        f"a step cannot update {variable}: it is not a free random variable of this model, "
         f"which has {known}"
     )
 

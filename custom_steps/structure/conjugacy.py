@@ -32,6 +32,8 @@ class ClosedForm:
     draws_within_bounds: bool = False
     # The log probability of keeping a draw, where the density has a further, bounded factor.
     log_keep: Expr = ZERO
+    # Where all of the mass would go to zero, as for the scale of effects that start at their mean.
+    is_degenerate: Expr = ZERO
     centre: Expr | None = None  # For a density with a square, the value at which that is zero.
 
     @property
@@ -152,6 +154,9 @@ def _gamma(site: Site) -> ClosedForm | None:
         ClosedForm,
         log_kernel=log_kernel,
         log_constant=constant,
+        is_degenerate=alg.all_of(alg.equal(rate, ZERO), alg.less(ZERO, shape))
+        if exponent < 0
+        else ZERO,
         truncated=_is_narrower(site, SMALLEST, LARGEST),
     )
     if exponent == 1:

@@ -37,7 +37,10 @@ class Structure(Joint):
             gone = {self.variables[name] for name in names}
             origins = {factor.origin for factor in fac.involving(self.factors, gone)}
             if informed := origins.difference(names) | self.narrowed.intersection(names):
-                raise fac.Declined(f"{min(informed)} has changed since the plan: make a new one")
+                raise fac.Declined(
+                    f"{min(informed)} informs a variable that was taken to have no data. If it has "
+                    "changed since the plan, make a new one"
+                )
             other.factors = [f for f in self.factors if f.value.variables.isdisjoint(gone)]
             other.factors = [f for f in other.factors if f.is_constraint or f.origin not in names]
             other._remembered = {key: x for key, x in self._remembered.items() if key == "probes"}

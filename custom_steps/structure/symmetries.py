@@ -58,14 +58,9 @@ class Symmetry:
         return fac.involving(parts, [self.amount])
 
 
-def _prior_mean(effect: Variable, prior: Sequence[Factor]) -> Callable[[Const], Expr] | None:
-    """The mean of each element, if the prior has one square (effect - mean)^2 for each."""
-    powers = [(f, part) for f in prior for part in alg.factors(f.value) if part.op == "power"]
-    match [(factor, part.args[0]) for factor, part in powers if effect in part.variables]:
-        case [(factor, inside)] if degree(inside, [effect]) == 1:
-            parts = list(partials(inside, [effect]))
-        case _:
-            return None
+def _prior_mean(effect: Variable, factor: Factor, inside: Expr) -> Callable[[Const], Expr] | None:
+    """The mean of each element, if `inside` is a multiple of effect - mean on one row for each."""
+    parts = list(partials(inside, [effect]))
     if len(parts) != 1 or parts[0].inner or not parts[0].read.position.static:
         return None
     positions = parts[0].read.position.positions(factor.rows)
@@ -97,15 +92,33 @@ def rescaling(
     """Stretch an effect about its mean, and change its scale parameter to match."""
     prior = fac.prior_of(effect, factors)
     others = [variable for variable in partners if variable != effect and not variable.simplex]
-    for square in (factor.value for factor in prior if degree(factor.value, [effect]) == 2):
-        if is_unbounded(effect) and (scale := _scale_in(square, others)) is not None:
-            move = _rescaling(effect, _prior_mean(effect, prior) or (lambda _: ZERO), *scale, 2)
+    for factor, product, inside, order in (
+        _deviations(effect, prior) if is_unbounded(effect) else ()
+    ):
+        if (scale := _scale_in(product, others)) is not None:
+            mean = _prior_mean(effect, factor, inside) or (lambda _: ZERO)
+            move = _rescaling(effect, mean, *scale, order)
             return move and replace(move, centred=True)
     children = [f for f in factors if f not in prior and degree(f.value, [effect]) > 1]
     for product, order in _products(effect, children):
         if (scale := _scale_in(product, others)) is not None:
             return _rescaling(effect, lambda _: ZERO, *scale, order)
     return None
+
+
+def _deviations(
+    effect: Variable, prior: Sequence[Factor]
+) -> Iterator[tuple[Factor, Expr, Expr, float]]:
+    """The products that hold a power of something linear in the effect, as any scale family has."""
+    for factor in (factor for factor in prior if not factor.is_constraint):
+        if degree(factor.value, [effect]) == 2:  # It may be a quadratic form, with no one square.
+            squares = (x.args[0] for x in alg.factors(factor.value) if alg.split_power(x)[1] == 2)
+            yield factor, factor.value, next((x for x in squares if effect in x.variables), ZERO), 2
+        elif degree(factor.value, [effect]) > 2:
+            for node in (node for node in factor.value.walk() if node.op == "mul"):
+                for base, exponent in map(alg.split_power, node.args):
+                    if degree(inside := base.args[0] if base.op == "abs" else base, [effect]) == 1:
+                        yield factor, node, inside, exponent
 
 
 def _products(effect: Variable, factors: Sequence[Factor]) -> Iterator[tuple[Expr, float]]:

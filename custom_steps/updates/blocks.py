@@ -11,7 +11,7 @@ from custom_steps.compiler.routines import RNG, STATUS, Buffer, Routine
 from custom_steps.compiler.source import ELEMENT
 from custom_steps.graphs.tensors import Tensor
 from custom_steps.kernels import loop, metropolis, packing
-from custom_steps.structure.factors import Density
+from custom_steps.structure.factors import Declined, Density
 from custom_steps.symbolic.expressions import Variable
 from custom_steps.updates.conditional import Conditional
 from custom_steps.updates.densities import finish, staged
@@ -20,7 +20,16 @@ from custom_steps.updates.densities import finish, staged
 class Block:
     """The natural values of a conditional's variables, laid end to end in `position`."""
 
-    def __init__(self, conditional: Conditional) -> None:
+    def __init__(self, conditional: Conditional, *, on_surface: bool = False) -> None:
+        """`on_surface` vouches that proposals keep any ties among elements, such as their sum."""
+        structure = conditional.structure
+        for x in () if on_surface else conditional.variables:
+            if x.simplex or (x == structure.variables.get(x.name) and structure.is_curved(x.name)):
+                raise Declined(
+                    f"the elements of {x.name} are tied together, and this proposal may not keep "
+                    "them so. Give cs.MetropolisHastings its distribution, or in a move of your "
+                    "own, work inside `with conditional.freed(code) as free`"
+                )
         self.conditional, self.size = conditional, conditional.size
         self.variables = variables = conditional.variables
         self.position = Variable("position", [self.size])

@@ -19,7 +19,7 @@ from custom_steps.symbolic.expressions import Variable
 from custom_steps.updates.conditional import Conditional
 from custom_steps.updates.coordinates import decode, encode
 from custom_steps.updates.drawing import draw_from_priors
-from custom_steps.updates.exact.family import Exact
+from custom_steps.updates.exact.family import Exact, required_family
 
 type SymmetryOf = Callable[[Variable, Sequence[Variable], Sequence[Factor]], Symmetry | None]
 
@@ -51,10 +51,14 @@ class Target:
 
     def without(self, partners: Any, family: type[Exact]) -> Target:
         """With partners integrated out, whose conditional is of the family. They are then drawn."""
-        return replace(self, partners=_names(partners), family=family)
+        if self.partners or not _names(partners):
+            raise ValueError("a target goes without one list of partners, which is not empty")
+        return replace(self, partners=_names(partners), family=required_family(family))
 
     def along(self, symmetry: SymmetryOf) -> Target:
         """Only along `rescaling` or `shifting` of the first variable against the others."""
+        if not callable(symmetry):
+            raise TypeError(f"a symmetry is cs.updates.rescaling or shifting, not {symmetry!r}")
         return replace(self, symmetry=symmetry)
 
     @property
@@ -101,7 +105,9 @@ class Target:
         found.require_factors()
         is_straight = not any(x.discrete or x.simplex or seen.is_curved(x.name) for x in own)
         if not (is_straight and (symmetry := self.symmetry(own[0], own[1:], found.factors))):
-            raise Declined(f"the model has no {self.symmetry.__name__} of {found}: make a new plan")
+            raise Declined(
+                f"the model has no {self.symmetry.__name__} of {found}, with the effect first"
+            )
         factors = symmetry.factors(found.factors)
         return Conditional(seen, [symmetry.amount], factors, is_relative=True), symmetry
 

@@ -29,6 +29,12 @@ class Update:
     schedule: Schedule
     _written: tuple[Structure, Routine, Record] | None = field(default=None, init=False, repr=False)
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.move, Move):
+            raise TypeError(f"a move is an instance, such as cs.updates.Slice(), not {self.move!r}")
+        if not isinstance(self.schedule, Schedule):
+            raise TypeError(f"a schedule is a cs.Schedule, not {self.schedule!r}")
+
     def body(self, structure: Structure) -> tuple[Routine, Record]:
         """One transition, and the record in which it reports. Raises `Declined` if it has none."""
         if self._written is None or self._written[0] is not structure:
@@ -60,6 +66,14 @@ class Update:
         self.move.audit(ours, self.target.conditional(ours.structure), states)
         if removed := self.target.removed(ours.structure):
             removed.audit(ours, states)
+
+    def suffices(self, structure: Structure) -> bool:
+        """Whether its variables can do without any other update."""
+        removed, schedule = self.target.removed(structure), self.schedule
+        is_whole = self.target.symmetry is None and (removed is None or removed.is_whole)
+        return (
+            is_whole and schedule.share > 0 and not (schedule.on_trial or self.has(Trait.PARTIAL))
+        )
 
     def has(self, trait: Trait) -> bool:
         return trait in self.move.traits

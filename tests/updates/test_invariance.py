@@ -50,6 +50,18 @@ def hierarchy():
     return prior
 
 
+def heavy_tails():
+    x = pm.StudentT("x", 4, mu=pm.Normal("m"), sigma=pm.HalfNormal("s"), shape=3)
+    pm.Normal("y", x, 1.5, observed=Y)
+
+    def prior(rng, n):
+        m, s = rng.normal(size=n), abs(rng.normal(size=n))
+        x = m[:, None] + s[:, None] * rng.standard_t(4, (n, 3))
+        return {"m": m, "s": s, "x": x}, stats.norm.logpdf(Y, x, 1.5).sum(1)
+
+    return prior
+
+
 def rates():
     x = pm.Gamma("x", pm.Gamma("a", 2, 1), pm.Gamma("b", 3, 2), shape=3)
     pm.Poisson("y", x[GROUP], observed=COUNTS)
@@ -208,6 +220,7 @@ CASES = [
     (spike, Target("z").without("x", u.Conjugate), ["labels", "flips"]),
     (hierarchy, Target(["x", "m"]).along(u.shifting), ["gaussian", "block walk"]),
     (hierarchy, Target(["x", "s"]).along(u.rescaling), ["dense", "slice"]),
+    (heavy_tails, Target(["x", "s"]).along(u.rescaling), ["slice", "walk"]),
     (logit, Target(["a", "x"]), ["sparse", "gaussian", "dense"]),
     (logit, Target("x"), ["newton", "gaussian"]),
     (logit, Target(["x", "a"]).along(u.shifting), ["walk", "gaussian", "newton"]),

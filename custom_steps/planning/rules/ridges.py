@@ -36,7 +36,10 @@ def _symmetry(survey: Survey, effect: Variable, kind: SymmetryOf) -> Symmetry | 
     movable = [x for x in survey.reals if not (x.simplex or survey.structure.is_curved(x.name))]
     if effect not in movable or effect.size == 1 or (effect.upper < LARGEST).any():
         return None
-    apart = [x for x in movable if not survey.moves_together(effect, x)]
+    # A joint move follows a straight ridge, but not a funnel, unless it goes without the effect.
+    is_funnel = kind is rescaling and effect in survey.inexact
+    others = (x for x in movable if x != effect)
+    apart = [x for x in others if is_funnel or not survey.moves_together(effect, x)]
     found = survey.structure.remember(
         (kind, effect, *apart), lambda: kind(effect, apart, survey.structure.factors)
     )

@@ -56,7 +56,7 @@ class Conjugate(Exact):
             if not all(
                 x.discrete for x in others
             ):  # Their scale may come as near to 0 as it likes.
-                raise Declined(f"integrate {name} out as Gaussian, which does not round")
+                raise Declined(f"to go without {name}, which is normal, use the family Gaussian")
             # Anywhere else, a small scale makes two huge squares, whose difference is lost.
             there = Substitution(variables={site.variable: partial(gather, centre, site.element)})
             factors = [replace(factor, value=there(factor.value)) for factor in factors[:-1]]
@@ -96,8 +96,11 @@ class Conjugate(Exact):
         keep = alg.exp(Substitution(nodes={site.value: value})(form.log_keep))
         with code.loop(site.element, writes=[x, trial]) as index:
             lower, upper = code.values(site.lower, site.upper)
+            is_degenerate = code.test(form.is_degenerate)
             draw = drawing.drawn(code, form.draw, *form.parameters)
             with code.block(f"for _ in range({_TRIES})", writes=[trial]):
+                with code.block(f"if {is_degenerate}"):  # It waits for the others to move.
+                    code.line("break")
                 code.store(trial, "0", draw)
                 test = f"{lower} <= {code.value(value)} <= {upper}"
                 if form.log_keep != ZERO:

@@ -65,11 +65,21 @@ class Exact(ABC):
             raise Declined("its derived conditional failed the audit")
 
 
+def required_family(family: Any) -> type[Exact]:
+    if not (isinstance(family, type) and issubclass(family, Exact)):
+        raise TypeError(f"a family is a class, such as cs.updates.Gaussian, not {family!r}")
+    return family
+
+
 class Draw(Move):
     """A Gibbs update: an exact draw from a conditional of the given family."""
 
     def __init__(self, family: type[Exact], name: str = "") -> None:
-        self.family, self.traits, self._name = family, family.traits, name or family.draw_name
+        self.family, self.traits, self._name = (
+            required_family(family),
+            family.traits,
+            name or family.draw_name,
+        )
 
     @property
     def name(self) -> str:

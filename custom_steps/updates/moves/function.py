@@ -15,7 +15,6 @@ from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import GENERATOR, STATUS, Callback, Memory, Record
 from custom_steps.graphs.tensors import Tensor
 from custom_steps.kernels import faults
-from custom_steps.structure.factors import Declined
 from custom_steps.symbolic.expressions import Array, Variable
 from custom_steps.updates import drawing
 from custom_steps.updates.blocks import Block
@@ -76,15 +75,11 @@ class Function(Move):
         fields = (
             f"{code.foreign(_state_type(*(x.name for x in state)))}({', '.join(map(field, state))})"
         )
-        with code.block("try"):
-            new = code.let(code.invocation(code.foreign(self.function), fields, GENERATOR))
-            value = f"{new}[0]" if self.hastings else new
-            count = len(results) - self.hastings
-            parts = [f"{value}[{i}]" for i in range(count)] if self.returns_tuple else [value]
-            for result, part in zip(results, [*parts, f"{new}[1]"], strict=False):
-                code.call(_flatten, STATUS, result, part)
-        with code.block("except Exception"):
-            code.call(faults.report, STATUS, faults.USER_EXCEPTION)
+        new = code.let(code.invocation(code.foreign(self.function), fields, GENERATOR))
+        value, count = f"{new}[0]" if self.hastings else new, len(results) - self.hastings
+        parts = [f"{value}[{i}]" for i in range(count)] if self.returns_tuple else [value]
+        for result, part in zip(results, [*parts, f"{new}[1]"], strict=False):
+            code.call(_flatten, STATUS, result, part)
 
     def _in_python(
         self, memory: Memory, state: Sequence[Variable], results: Sequence[Variable]
@@ -98,7 +93,9 @@ class Function(Move):
             if self.hastings and not (isinstance(new, tuple) and len(new) == 2):
                 raise ValueError("the function must return a proposal and its log Hastings ratio")
             new, *ratio = new if self.hastings else [new]
-            parts = [*(new if self.returns_tuple else [new]), *ratio]
+            parts = [*(new if self.returns_tuple and np.iterable(new) else [new]), *ratio]
+            if len(parts) != len(results):
+                raise ValueError(f"the function must return {', '.join(x.name for x in results)}")
             for x, value in zip(results, parts, strict=True):
                 if value is None or np.size(value) != x.size:
                     raise ValueError(f"the function must return {x.name} in its shape, {x.shape}")
@@ -108,15 +105,9 @@ class Function(Move):
 
 
 def _decide(code: Code, conditional: Conditional, *results: Variable) -> str:
-    for x in conditional.variables:
-        if x.simplex or conditional.structure.is_curved(x.name):
-            raise Declined(
-                f"the elements of {x.name} are tied together, and a function's proposal cannot be "
-                "checked to keep them so: give cs.MetropolisHastings the proposal's distribution"
-            )
     block, (*values, log_ratio) = Block(conditional), results
     block.pack(code, block.proposal, [Tensor.reading(x, x.shape) for x in values])
-    code.call(faults.require_proposal, STATUS, block.proposal, block.discrete, log_ratio)
+    code.call(faults.require_whole, STATUS, block.proposal, block.discrete)
     return block.accept(code, block.enter(code), f"{code.pointer(log_ratio)}[0]")
 
 

@@ -10,6 +10,7 @@ from custom_steps.audit.densities import OurDensity
 from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import Record
 from custom_steps.graphs.random_variables import Distribution
+from custom_steps.structure.factors import Declined
 from custom_steps.structure.states import State
 from custom_steps.updates import drawing
 from custom_steps.updates.conditional import Conditional
@@ -54,5 +55,8 @@ class Forward(Move):
 
     def write(self, code: Code, conditional: Conditional, report: Record) -> None:
         names = [x.name for x in conditional.variables]
-        conditional.structure.without(names)  # Raises if data inform them.
+        structure = conditional.structure
+        for name in (name for name in names if not structure.graphs.is_generative(name)):
+            raise Declined(f"{name} cannot be drawn from its prior")
+        structure.without(names)  # Raises if data inform them.
         drawing.draw_from_priors(code, conditional.structure, names)

@@ -41,6 +41,12 @@ class Hamiltonian(Move):
     traits, standard_statistics = Trait.NEEDS_GRADIENT, ("diverging",)
     statistics = {"accept": float, "steps": float, "diverging": np.bool_}  # noqa: RUF012
 
+    def __post_init__(self) -> None:
+        if not (isinstance(self.metric, type) and issubclass(self.metric, Metric)):
+            raise TypeError(f"a metric is a class, such as cs.updates.Dense, not {self.metric!r}")
+        if not (self.most_steps >= 1 and 0 < self.target_accept < 1):
+            raise ValueError("a path needs at least one step, and a target_accept between 0 and 1")
+
     @property
     def summary(self) -> str:  # type: ignore[override]
         return f"{self.metric.__name__.lower()} metric"

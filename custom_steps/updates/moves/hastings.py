@@ -115,7 +115,7 @@ def _write_joint(
     proposals: Sequence[Distribution],
     values: Sequence[Tensor],
 ) -> str:
-    block, structure = Block(conditional), conditional.structure
+    block, structure = Block(conditional, on_surface=True), conditional.structure
     parts = dict(
         zip((proposal.value for proposal in proposals), block.parts(block.proposal), strict=True)
     )
