@@ -67,7 +67,10 @@ def heat_bath(
         for k in range(count):
             is_known = lower[i] + k == current
             heights[k] = weights[k] = here if is_known else call(density, i, lower[i] + k)
-        chosen = pick(random.uniform(rng), status, weights)
+        u = random.uniform(rng)
+        chosen = (
+            pick_of_two(u, status, work[0], work[1]) if count == 2 else pick(u, status, weights)
+        )
         x[i], here = lower[i] + chosen, heights[chosen]
 
 

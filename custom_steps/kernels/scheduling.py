@@ -12,13 +12,14 @@ from custom_steps.kernels.frames import Integers, Reals
 from custom_steps.kernels.jit import inlined, kernel
 from custom_steps.kernels.random import Rng
 
-_PERIODS = 5  # Of tuning. A trial is reviewed after each but the last, which sets the pace.
+# Of tuning. In the first, a chain finds the bulk. A trial is reviewed after each of the next three,
+# and the last one sets the pace.
+_PERIODS = 5
 _SHORTEST_PERIOD, _SHORTEST_FOR_PACE = 30, 100
 _IDEAL_TIME = 1.3  # What the estimate gives for the slowest of a few independent series.
-# By which a step must win, after each period. It is still adapting in its first period, and the
-# chain may not be typical in its own, so a close result is followed by another period without it.
-# The first lag flatters a slow chain, so the wider move wins a tie, but a mere rival does not.
-_MARGINS, _RIVAL_MARGIN = (1.0, 0.4, 1.2, 0.7), 1.7
+# The price that a step may have, over that without it. It is still adapting in its first period.
+# The first lag flatters a slow chain, so a wider move wins a tie, but a mere rival does not.
+_WHILE_ADAPTING, _ONCE_ADAPTED, _RIVAL_MARGIN = 2.0, 1.1, 1.5
 _SWEEPS_PER_PASS = 2.5
 
 
@@ -56,9 +57,8 @@ class Trial:
     best_time: float  # The passes that it is expected to need for an effective draw, at best.
     sweeps: float = 0
     excess: float = 0  # The ledger's, when the period began.
-    # The cost of an effective draw, once it has been measured.
-    price_with: float = 0
-    price_without: float = 0
+    price_without: float = 0  # The cost of an effective draw, when the step last sat out.
+    has_lost: float = 0
 
 
 @dataclass
@@ -146,25 +146,26 @@ def review(w: Watch, ledger: Ledger, turn: Turn, trial: Trial) -> None:
     length = int(ledger.tuning_sweeps) // _PERIODS
     period, done = divmod(int(trial.sweeps), max(length, 1))
     trial.sweeps += 1
-    # The start of a period still shows the last one's state, or the way in from a far start.
-    seen = float(done + 1 - length // (5 if period else 2))
-    if length < _SHORTEST_PERIOD or period >= _PERIODS - 1 or seen < 1:
+    seen = float(done + 1 - length // 5)  # A period's start still shows the last one's state.
+    if length < _SHORTEST_PERIOD or not 0 < period < _PERIODS - 1 or seen < 1:
         trial.excess = ledger.excess
         return
     _count_in(w, seen)
     if done < length - 1:
         return
     cost = max(1 + (ledger.excess - trial.excess) / seen, 1e-3)
+    price, is_last = _correlation_time(w, seen) * cost, period == _PERIODS - 2
     if turn.starts_on:
         is_better = turn.share == 1 and (period != 1 or _gain(w, seen) * (cost - turn.cost) > cost)
+    elif turn.share == 1:
+        allowance = _ONCE_ADAPTED if is_last else _WHILE_ADAPTING
+        is_better = price * min(trial.best_time, _RIVAL_MARGIN) <= allowance * trial.price_without
+        trial.has_lost = not is_better
     else:
-        if turn.share == 1:
-            trial.price_with = _correlation_time(w, seen) * cost
-        else:
-            trial.price_without = _correlation_time(w, seen) * cost
         best = _IDEAL_TIME * trial.best_time * (turn.cost + max(cost - trial.saving, 0.0))
-        margin = _MARGINS[period] * min(trial.best_time, _RIVAL_MARGIN)
-        is_better = (margin * trial.price_with or best) <= trial.price_without
+        # After the last review, nothing could show that it is less than its best.
+        is_better = best * (_WHILE_ADAPTING if is_last else 1.0) <= price and not trial.has_lost
+        trial.price_without = price
     turn.share = 1 if is_better else trial.least_share
 
 

@@ -22,6 +22,7 @@ from custom_steps.updates.moves.prior_proposals import write_prior_proposals
 from custom_steps.updates.operations import TRIAL_VALUE
 
 _EVALUATIONS = 6  # For each element.
+_ONE_BY_ONE = 2  # An array's elements cannot share vector instructions.
 
 
 class Slice(Move):
@@ -41,8 +42,14 @@ class Slice(Move):
                 _write_reflections(code, conditional, x)
 
     def operations(self, conditional: Conditional) -> float:
-        own = sum(conditional.of(x).site_operations(_EVALUATIONS) for x in conditional.variables)
-        return own + _EVALUATIONS * TRIAL_VALUE * conditional.size
+        return sum(
+            (_ONE_BY_ONE if x.size > 1 else 1)
+            * (
+                conditional.of(x).site_operations(_EVALUATIONS)
+                + _EVALUATIONS * TRIAL_VALUE * x.size
+            )
+            for x in conditional.variables
+        )
 
 
 def slice_along(code: Code, x: Variable, prepare: Routine, density: Routine) -> None:
