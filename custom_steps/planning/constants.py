@@ -17,6 +17,7 @@ class Mixing(float, enum.Enum):
 
 OVERHEAD = 300  # The operations that any update costs.
 CLOSE = 1.5  # Counts cannot tell candidates apart within this factor, so tuning compares them.
+SLOWEST_OF_MANY = 2.0  # The passes that some element of another array will need in any case.
 WORTH_RELIEVING = 0.2  # A step that a wider one covers is relieved if it costs this share of it,
 RELIEVED_SHARE = 0.1  # and keeps this share of its turns, as it may reach what the other cannot.
 MOST_OPERATIONS = 3e8  # In one update. Beyond a tenth of a second, even a trap is better.

@@ -56,7 +56,10 @@ def wider_moves(survey: Survey) -> Iterator[Candidate]:
         if own and not survey.is_slow(own):
             moves = joint_moves(survey, own, is_collapsed=bool(target.partners), is_alone=False)
             for move, passes in moves:
-                yield survey.supplement(target, move, 0.0, on_trial=True, passes=passes)
+                trial = survey.supplement(target, move, 0.0, on_trial=True, passes=passes)
+                if any(x.size > constants.FEW and x.name not in target.moved for x in survey.reals):
+                    trial.reschedule(best_time=constants.SLOWEST_OF_MANY)
+                yield trial
 
 
 def _collapsed(survey: Survey, block: Group) -> Iterator[Target]:

@@ -77,7 +77,8 @@ def joint_moves(
     if climbs or not is_alone:
         path = replace(path, most_steps=constants.SHORT_PATH_LIMIT)
     yield path, Mixing.JOINT
-    is_sparse = is_hierarchy if n <= constants.MOST_DENSE else any(map(survey.is_field, group))
+    linked = [x for x in group if survey.has_parents(x) and not survey.is_separable(x)]
+    is_sparse = any(map(survey.is_field, group)) or (linked and n <= constants.MOST_DENSE)
     if is_linear and is_sparse:  # This metric knows the priors, so only the data bend a path.
         yield replace(path, metric=updates.Sparse, typical_steps=steps / 2), Mixing.JOINT
 

@@ -235,7 +235,7 @@ class Run:
         return {
             str(name).removesuffix(f"_{kind}"): float(values.mean())
             for name, values in (stats.data_vars.items() if stats is not None else ())
-            if str(name).endswith(f"_{kind}")
+            if str(name).endswith(f"_{kind}") and values.notnull().any()  # It may never have run.
         }
 
     @property
