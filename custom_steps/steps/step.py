@@ -26,6 +26,7 @@ from custom_steps.updates.update import Update
 type Variables = TensorVariable | Sequence[TensorVariable]
 
 _TURNS_WITHOUT_HELP = 200
+_COMPILED_SHARE = 0.3  # Of a sweep's time in `pm.sample`, for a model of moderate size.
 _AUDITED_DRAWS = frozenset(8**k for k in range(1, 20))
 
 
@@ -127,17 +128,17 @@ class Step(BlockedStep):
         self.tune = tune > 0
         structure = structure_of(self.model)
         memory = Memory(self.rng.integers(2**63, size=4), tune, draws)
-        written, routine = (
-            [*self.names, *self.update.target.view.redrawn],
-            self.update.routine(structure),
-        )
+        _, report = self.update.body(structure)
+        # Here no step can relieve another, and the Python around them makes operations weigh less.
+        cost = _COMPILED_SHARE * self.update.schedule.cost
+        routine = self.update.routine(structure, cost=cost, saving=0.0)
+        written = [*self.names, *self.update.target.view.redrawn]
         self._adapter = PointAdapter(structure, written, routine, memory, self.update.activity)
         self._draws, self._visited = 0, list[State]()
         self._missed, self._turns, self._last = dict(self.missed(structure)), 0, dict[str, Any]()
         if symmetry := self.update.target.symmetry:
             words = f"{self!r} moves only along a {symmetry.__name__}: pass step=cs.plan(step=...)"
             self._missed = dict.fromkeys(self.names, words)
-        _, report = self.update.body(structure)
         slots = {k: report.names.index(field) for k, (field, _) in self.update.statistics.items()}
         self._report = slots, memory[report]
 

@@ -150,13 +150,13 @@ def _gamma(site: Site) -> ClosedForm | None:
         order = alg.add(alg.mul(shape, exponent), -1)
         return alg.subtract(alg.mul(order, alg.log(y)), alg.mul(rate, alg.power(y, exponent)))
 
+    reaches_zero = alg.at_most(site.lower, alg.as_expr(SMALLEST))
+    piles_up = alg.all_of(alg.equal(rate, ZERO), alg.less(ZERO, shape), reaches_zero)
     member = partial(
         ClosedForm,
         log_kernel=log_kernel,
         log_constant=constant,
-        is_degenerate=alg.all_of(alg.equal(rate, ZERO), alg.less(ZERO, shape))
-        if exponent < 0
-        else ZERO,
+        is_degenerate=piles_up if exponent < 0 else ZERO,
         truncated=_is_narrower(site, SMALLEST, LARGEST),
     )
     if exponent == 1:
@@ -184,7 +184,12 @@ def _thinned_gamma(site: Site) -> ClosedForm | None:
     def log_kernel(y: Expr) -> Expr:
         return alg.add(gamma.log_kernel(y), Substitution(nodes={x: y})(log_keep))
 
-    return replace(gamma, log_kernel=log_kernel, log_constant=None, log_keep=log_keep)
+    # A prior that vanishes at zero keeps the conditional proper.
+    at_zero = Substitution(nodes={x: alg.as_expr(SMALLEST)})(log_keep)
+    piles_up = alg.all_of(gamma.is_degenerate, alg.less(alg.as_expr(-100), at_zero))
+    return replace(
+        gamma, log_kernel=log_kernel, log_constant=None, log_keep=log_keep, is_degenerate=piles_up
+    )
 
 
 def _pareto(site: Site) -> ClosedForm | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -49,13 +49,13 @@ class Update:
             self._written = structure, code.routine(), report
         return self._written[1:]
 
-    def routine(self, structure: Structure) -> Routine:
-        """The transition on its schedule."""
+    def routine(self, structure: Structure, **costs: Any) -> Routine:
+        """The transition on its schedule, whose costs a runner may amend."""
         body, report = self.body(structure)
         if self.schedule.is_always:
             return body
         own = [structure.variables[name] for name in self.target.variables]
-        return self.schedule.around(body, report, structure, self.label, own)
+        return replace(self.schedule, **costs).around(body, report, structure, self.label, own)
 
     def operations(self, structure: Structure) -> float:
         removed = self.target.removed(structure)

@@ -21,5 +21,6 @@ SUPPLEMENTARY_RULES = (
     discrete.exchanges,
     discrete.switches,
     reaching.angles,
+    reaching.switched_blocks,
     reaching.prior_proposals,
 )

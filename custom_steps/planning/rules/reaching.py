@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from custom_steps import updates
+from custom_steps.planning import constants
 from custom_steps.planning.barren import can_be_drawn
 from custom_steps.planning.candidates import Candidate, Stage
 from custom_steps.planning.constants import Mixing
@@ -35,6 +36,18 @@ def angles(survey: Survey) -> Iterator[Candidate]:
     for x in survey.reals:
         if survey.graphs.is_circular(x.name) and (x.size > 1 or [x] not in survey.blocks):
             yield survey.supplement(x, updates.Slice(), conditional="around the circle")
+
+
+def switched_blocks(survey: Survey) -> Iterator[Candidate]:
+    """A discrete variable may change a block's spread abruptly. Slices follow that at once."""
+    for block in survey.blocks:
+        if set(block) <= set(survey.inexact) and 1 < sum(x.size for x in block) <= constants.FEW:
+            blanket = survey.structure.blanket(*block)
+            is_switched = any(x.discrete for f in blanket for x in f.value.variables)
+            if is_switched and not (
+                survey.is_separable(*block) and block[0].size >= constants.FEWEST_EFFECTS
+            ):
+                yield survey.supplement(block, updates.Slice(), constants.SLICED_SHARE)
 
 
 def prior_proposals(survey: Survey) -> Iterator[Candidate]:
