@@ -129,7 +129,7 @@ def _set_trials(whole: Structure, steps: Sequence[Candidate]) -> None:
 
 def _stands_in_for(step: Candidate, other: Candidate) -> bool:
     target, moved = step.update.target, set(other.names)
-    is_dear = other.operations >= constants.WORTH_RELIEVING * step.operations
+    is_dear = other.operations - constants.OVERHEAD >= constants.WORTH_RELIEVING * step.operations
     is_covered = moved <= set(step.names) and not target.symmetry
     is_same_work = target == other.update.target or moved <= set(target.partners)
     return is_covered and (is_dear or is_same_work)
