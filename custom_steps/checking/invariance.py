@@ -15,9 +15,10 @@ from custom_steps.planning.plans import flattened
 from custom_steps.references.sweeps import Background, Untestable
 from custom_steps.runner.request import count
 from custom_steps.steps.foreign import Foreign
-from custom_steps.steps.step import Step, as_list, missed_by
+from custom_steps.steps.step import Step, missed_by
 from custom_steps.structure.model import structure_of
 from custom_steps.symbolic.expressions import Array
+from custom_steps.updates.target import as_list
 
 _SUSPICIOUS = 0.05  # A first round below this p-value is followed by a larger one.
 _GLARING = 1e-9  # Below this, a second round of the same size is enough.

@@ -43,6 +43,11 @@ class Bundle:
     def __init__(self, kind: Any, **parts: Argument | Bundle) -> None:
         self.kind, self.parts = kind, [parts[name] for name in kind._fields]
 
+    @staticmethod
+    def of_vectors(kind: Any, size: int, **others: Argument | Bundle) -> Bundle:
+        """Each part that is not given is a new buffer of the size."""
+        return Bundle(kind, **{name: Buffer(size) for name in kind._fields} | others)
+
 
 type Storage = Variable | Buffer
 

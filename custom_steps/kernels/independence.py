@@ -25,7 +25,7 @@ class Tuning:
     explores: float  # Whether it must find other modes itself, as no latent draws do so for it.
     typical_evaluations: float
     acceptance: float = 0
-    t_share: float = 0.3  # Of the mixture.
+    t_share: float = 0.6  # Of the mixture. At first, heavy tails show how far the density reaches.
     sweeps: float = 0
 
 

@@ -15,6 +15,7 @@ from custom_steps.planning.survey import Survey
 from custom_steps.steps.foreign import NUTS
 from custom_steps.structure.factors import Declined
 from custom_steps.structure.model import Structure
+from custom_steps.symbolic.expressions import unique
 from custom_steps.updates import Target
 from custom_steps.updates.move import Trait
 
@@ -48,7 +49,7 @@ def _offers(rule: Rule, survey: Survey) -> list[Candidate]:
 
 
 class _Market:
-    """Candidates, cheapest first. Only those that are picked are written, and so fully checked."""
+    """Priced candidates. Only those that are picked are written, and so fully checked."""
 
     def __init__(self, whole: Structure, offers: Sequence[Candidate]) -> None:
         self._whole, self._offers = whole, offers
@@ -70,12 +71,16 @@ class _Market:
 
     def cheapest_cover(self) -> list[Candidate]:
         """The candidates of least total price that move every variable."""
-        rows = {name: None for offer in self._offers for name in offer.names}
+        names = unique(name for offer in self._offers for name in offer.names)
+        rows = {name: row for row, name in enumerate(names)}
         while offers := list(self._prices):
-            moves = [[name in offer.names for offer in offers] for name in rows]
-            for name in (name for name, row in zip(rows, moves, strict=True) if not any(row)):
-                raise self._refusals[name]
-            once_each = optimize.LinearConstraint(sparse.csr_array(np.array(moves, float)), lb=1)
+            cells = [(rows[name], k) for k, offer in enumerate(offers) for name in offer.names]
+            moves = sparse.csr_array(
+                (np.ones(len(cells)), np.transpose(cells)), (len(rows), len(offers))
+            )
+            for row in np.flatnonzero(moves.sum(axis=1) == 0):
+                raise self._refusals[names[row]]
+            once_each = optimize.LinearConstraint(moves, lb=1)
             prices, exactly = list(self._prices.values()), {"mip_rel_gap": 0}
             best = optimize.milp(prices, integrality=1, constraints=once_each, options=exactly)
             chosen = [offer for offer, is_in in zip(offers, best.x, strict=True) if is_in > 0.5]

@@ -14,8 +14,9 @@ from pymc.step_methods import BlockedStep, CompoundStep
 from custom_steps.planning.candidates import Candidate
 from custom_steps.planning.chooser import Rule, choose
 from custom_steps.steps.foreign import Foreign, WholeModel
-from custom_steps.steps.step import Step, as_list
+from custom_steps.steps.step import Step
 from custom_steps.structure.model import structure_of
+from custom_steps.updates.target import as_list
 
 _COLUMNS = ["variables", "step", "conditional", "note"]
 _WIDTH, _CELL_WIDTHS = 100, (24, 18, 30)  # The note takes what the other columns leave.

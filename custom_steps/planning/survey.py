@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -65,8 +66,9 @@ class Survey:
         if not update.has(Trait.READS_GRAPHS):
             below = [name for name, above in self.barren.items() if above & set(target.moved)]
             update.target = replace(target, view=replace(self._view, redrawn=tuple(below)))
-        if target.symmetry:  # It cannot reach every value.
-            stage = Stage.SUPPLEMENTS
+        with suppress(Declined):  # The chooser will find that out, and say why.
+            if not (update.suffices(self.whole) or move.fallback_share):
+                stage = Stage.SUPPLEMENTS
         return Candidate(update, self.whole, stage, passes, conditional, note)
 
     def supplement(

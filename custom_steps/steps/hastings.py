@@ -6,8 +6,9 @@ import pymc as pm
 
 from custom_steps import updates
 from custom_steps.references.reach import missed_part
-from custom_steps.steps.step import Step, Variables, as_list
+from custom_steps.steps.step import Step, Variables
 from custom_steps.structure.model import Structure
+from custom_steps.updates.target import as_list
 
 _REMEDY = "Widen it, or give the variable a second step"
 

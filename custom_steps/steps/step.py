@@ -21,6 +21,7 @@ from custom_steps.structure.model import Structure, structure_of
 from custom_steps.structure.states import State
 from custom_steps.updates import Move, Schedule, Target
 from custom_steps.updates.move import Trait
+from custom_steps.updates.target import as_list
 from custom_steps.updates.update import Update
 
 type Variables = TensorVariable | Sequence[TensorVariable]
@@ -200,7 +201,3 @@ def _free_variable(model: pm.Model, variable: Any) -> TensorVariable:
         f"a step cannot update {variable}: it is not a free random variable of this model, "
         f"which has {known}"
     )
-
-
-def as_list(items: Any) -> list[Any]:
-    return list(items) if isinstance(items, list | tuple) else [items]

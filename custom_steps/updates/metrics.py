@@ -63,9 +63,8 @@ class Ellipse:
 
     def __init__(self, n: int, axes: Array | None = None) -> None:
         self.axes = Buffer(n * n, initial=(np.eye(n) if axes is None else axes).ravel())
-        parts = {name: Buffer(n) for name in dense.Dense._fields}
-        parts |= {name: Buffer(n * n) for name in ("precision", "root", "scatter")}
-        self.arrays = Bundle(dense.Dense, **parts | {"axes": self.axes})
+        matrices = {name: Buffer(n * n) for name in ("precision", "root", "scatter")}
+        self.arrays = Bundle.of_vectors(dense.Dense, n, axes=self.axes, **matrices)
         self.window = Record.of(metric.Window(max(50, 5 * n)))
 
     def learn(self, code: Code, position: Variable, moved: str = "1.0") -> str:

@@ -93,11 +93,8 @@ class Watch:
         self._watched = list(filter(is_watchable, variables)) or variables
         kinds = [(x.lower[:_MOST_WATCHED] > 0) * (x.packing or POSITIVE) for x in self._watched]
         packings = np.concatenate(kinds).astype(np.int64)
-        sums = {name: Buffer(packings.size) for name in scheduling.Watch._fields}
-        self._stored, self._all = (
-            sums["stored"],
-            Bundle(scheduling.Watch, **sums | {"packings": packings}),
-        )
+        self._stored, n = Buffer(packings.size), packings.size
+        self._all = Bundle.of_vectors(scheduling.Watch, n, stored=self._stored, packings=packings)
 
     def show(self, code: Code, kernel: Callable[..., None], *state: Record) -> None:
         start = 0

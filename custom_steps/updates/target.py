@@ -112,6 +112,9 @@ class Target:
         return Conditional(seen, [symmetry.amount], factors, is_relative=True), symmetry
 
 
+def as_list(items: Any) -> list[Any]:
+    return list(items) if isinstance(items, list | tuple) else [items]
+
+
 def _names(variables: Any) -> tuple[str, ...]:
-    listed = variables if isinstance(variables, list | tuple) else [variables]
-    return tuple(str(getattr(x, "name", x)) for x in listed)
+    return tuple(str(getattr(x, "name", x)) for x in as_list(variables))

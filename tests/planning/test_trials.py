@@ -126,3 +126,14 @@ def test_a_proposal_outside_the_support_is_refused(runner):
 def test_a_bad_proposal_is_named(result, words):
     with pm.Model(), pytest.raises(ValueError, match=words):
         run(step=cs.FunctionStep(pm.Poisson("n", 3), lambda *_: result, hastings=True))
+
+
+def test_a_rule_cannot_leave_a_variable_to_a_move_that_misses_values():
+    def rule(survey):
+        yield survey.offer(survey.variables, updates.Exchange(), passes=1e-6)
+
+    with pm.Model():
+        counts = pm.Poisson("counts", [3.0, 5.0])
+        pm.Normal("y", counts.sum(), 1e3, observed=8.0)
+        trace = cs.sample(4000, step=cs.plan(rules=[rule]), random_seed=1, progressbar=False)
+    assert trace.posterior["counts"].sum("counts_dim_0").var() == pytest.approx(8, rel=0.15)

@@ -50,18 +50,16 @@ class Conjugate(Exact):
         site, name = self._site, self._site.variable.name
         if not site.independent:
             raise Declined(f"the elements of {name} depend on each other")
-        quotient = Factor(name, site.element, alg.negate(self.form.log_density(site.value)))
-        factors = [*self.conditional.factors, quotient]
+        factors, divisor = self.conditional.factors, self.form.log_density(site.value)
         if (centre := self.form.centre) is not None:
-            if not all(
-                x.discrete for x in others
-            ):  # Their scale may come as near to 0 as it likes.
+            if not all(x.discrete for x in others):  # Their scale may come very near to 0.
                 raise Declined(f"to go without {name}, which is normal, use the family Gaussian")
             # Anywhere else, a small scale makes two huge squares, whose difference is lost.
             there = Substitution(variables={site.variable: partial(gather, centre, site.element)})
-            factors = [replace(factor, value=there(factor.value)) for factor in factors[:-1]]
-            factors.append(replace(quotient, value=alg.negate(self.form.log_constant or ZERO)))
-        return [*factors[:-1], *condensed(fac.resplit(factors[-1]))], None
+            factors = [replace(factor, value=there(factor.value)) for factor in factors]
+            divisor = self.form.log_constant or ZERO
+        quotient = Factor(name, site.element, alg.negate(divisor))
+        return [*factors, *condensed(fac.resplit(quotient))], None
 
     def audit(self, ours: OurDensity, states: Sequence[State]) -> None:
         audit_elements(ours, self.structure, self._site, self.form.log_kernel, states)

@@ -58,7 +58,7 @@ class Hamiltonian(Move):
             gradient = Buffer(n)
             own = self.metric(code, block, density_and_gradient(code, block, gradient), gradient)
             learner = Record.of(metric.Learner(own.interval, self.climbs))
-            path = _vectors(hamiltonian.Path, n, start=_point(n), end=_point(n))
+            path = Bundle.of_vectors(hamiltonian.Path, n, start=_point(n), end=_point(n))
             settings = self.target_accept, self.typical_steps, self.most_steps, free.is_closed
             state = own.geometry, learner, path, Record.of(hamiltonian.Tuning(*settings)), report
             code.run(kernel_routine(hamiltonian.update, RNG, STATUS, *state, TUNING), TUNING)
@@ -81,8 +81,4 @@ def require_unbounded(free: Conditional) -> None:
 
 
 def _point(n: int) -> Bundle:
-    return _vectors(hamiltonian.Point, n, position=Buffer(n, initial=math.nan))
-
-
-def _vectors(kind: Any, n: int, **others: Buffer | Bundle) -> Bundle:
-    return Bundle(kind, **{name: Buffer(n) for name in kind._fields} | others)
+    return Bundle.of_vectors(hamiltonian.Point, n, position=Buffer(n, initial=math.nan))

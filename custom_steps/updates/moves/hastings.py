@@ -23,6 +23,7 @@ from custom_steps.updates import densities, drawing
 from custom_steps.updates.blocks import Block
 from custom_steps.updates.conditional import Conditional
 from custom_steps.updates.move import ACCEPTANCE, Move, Trait
+from custom_steps.updates.target import as_list
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +37,7 @@ class MetropolisHastings(Move):
 
     def proposals(self, conditional: Conditional) -> list[Distribution]:
         structure, own = conditional.structure, conditional.variables
-        dists = self.dist if isinstance(self.dist, list | tuple) else [self.dist]
+        dists = as_list(self.dist)
         if len(dists) != len(own):
             raise ValueError(
                 f"{self.name}({conditional}) needs one proposal for each variable, not {len(dists)}"

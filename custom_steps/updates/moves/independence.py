@@ -16,7 +16,6 @@ from custom_steps.updates.moves.slices import slice_along
 from custom_steps.updates.operations import DRAW, TRIAL_VALUE
 
 _EVALUATIONS = 4  # Where most proposals are accepted.
-_FIRST_T_SHARE = 0.6  # Heavy tails early in tuning show the ellipse how far the density reaches.
 
 
 class Independence(Move):
@@ -48,10 +47,7 @@ class Independence(Move):
 def _explore(block: Block, density: Routine, explores: bool, report: Record) -> Routine:
     n, origin, prepare, along, code = block.size, Buffer(block.size), Code(), Code(), Code()
     metric = Dense(code, block, density, gradient=Buffer(0))
-    ellipse, tuning = (
-        metric.ellipse,
-        Record.of(independence.Tuning(explores, _EVALUATIONS, t_share=_FIRST_T_SHARE)),
-    )
+    ellipse, tuning = metric.ellipse, Record.of(independence.Tuning(explores, _EVALUATIONS))
     shared = metric.geometry, ellipse.arrays
     with code.block(f"if {TUNING} and {code.invocation(independence.needs_a_fit, tuning)}"):
         saved = Buffer(n * (n + 2))

@@ -106,7 +106,7 @@ class SiteFlip(Move):
             return
         for x in conditional.variables:
             if not conditional.is_full or (grid := Lattice.of(conditional.structure, x)) is None:
-                Labels(conditional.of(x)).draw(code)
+                Labels.of(conditional.of(x)).draw(code)
             elif (field := alg.number(grid.field.value)) is not None and min(x.shape) > 2:
                 _write_checkerboard(code, grid, field)
             else:
