@@ -1,6 +1,7 @@
 """Race us against the peers. Finished runs are kept, and skipped unless --again is given."""
 
 import argparse
+import os
 import tempfile
 from collections.abc import Iterator
 from itertools import product
@@ -11,7 +12,7 @@ from .isolation import isolated
 from .markdown import number
 from .report import case_name, render
 from .results import FOLDER, Record, model_results
-from .samplers import SAMPLERS, US
+from .samplers import SAMPLERS
 
 MEASURES = ["start-up", "speed"]
 
@@ -19,16 +20,35 @@ MEASURES = ["start-up", "speed"]
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("--model", nargs="+", choices=models.NAMES, default=models.NAMES)
+    add("--model", nargs="+", choices=models.NAMES + models.POSTERIORDB_NAMES)
+    add("--posteriordb", type=Path, metavar="DIR", help="run the second race, on the data in DIR")
     add("--size", nargs="+", type=int, choices=[1, 10], default=[1, 10])
-    add("--sampler", "--peer", nargs="+", choices=SAMPLERS, default=[US, "jags", "nutpie", "pymc"])
+    add(
+        "--sampler",
+        "--peer",
+        nargs="+",
+        choices=SAMPLERS,
+        default=[x for x in SAMPLERS if x != "nimble"],
+    )
     add("--nimble", action="store_true", help="add NIMBLE, which compiles for a minute a run")
     add("--measure", nargs="+", choices=MEASURES, default=MEASURES)
     add("--seeds", type=int, default=3, help="how many (default: 3)")
     add("--limit", type=float, default=10, help="CPU seconds for a slow chain (default: 10)")
     add("--again", action="store_true", help="replace the results of the runs selected")
-    add("--results", type=Path, default=FOLDER, metavar="DIR")
-    return parser.parse_args()
+    add("--results", type=Path, metavar="DIR")
+    options = parser.parse_args()
+    if options.posteriordb:
+        if not (options.posteriordb / "data" / "data").is_dir():
+            parser.error(
+                f"{options.posteriordb} has no data/data: name a posterior_database folder"
+            )
+        os.environ["POSTERIORDB"] = str(options.posteriordb.resolve())
+    names = models.POSTERIORDB_NAMES if options.posteriordb else models.NAMES
+    if others := set(options.model or ()) - set(names):
+        parser.error(f"{min(others)} is in the other race; --posteriordb chooses the second")
+    options.model = options.model or names
+    options.results = options.results or FOLDER / ("posteriordb" if options.posteriordb else "")
+    return options
 
 
 def jobs(options: argparse.Namespace) -> Iterator[Record]:
@@ -36,10 +56,12 @@ def jobs(options: argparse.Namespace) -> Iterator[Record]:
     samplers = dict.fromkeys(options.sampler + ["nimble"] * options.nimble)
     seeds = range(1, options.seeds + 1)
     for seed, model, size, sampler in product(seeds, options.model, options.size, samplers):
+        if not SAMPLERS[sampler].can_run(models.load(model)):
+            continue
         job = {"sampler": sampler, "model": model, "size": size, "seed": seed}
         if "start-up" in options.measure and size == 1:
             yield job | {"measure": "warm"}
-        if "speed" in options.measure and size in models.load(model).SIZES:
+        if "speed" in options.measure and size in models.sizes(model):
             yield job | {"measure": "speed"}
 
 
@@ -66,7 +88,7 @@ def progress(record: Record) -> str:
     else:
         outcome = f"failed: {record['failed']}" if "failed" in record else "missing"
     case = case_name(record["model"], record["size"])
-    return f"{case:16}{record['sampler']:14}seed {record['seed']}  {outcome}"
+    return f"{case:20}{record['sampler']:17}seed {record['seed']}  {outcome}"
 
 
 def main() -> None:

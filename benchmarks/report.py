@@ -15,7 +15,7 @@ from .results import FOLDER, Record, model_results, succeeded
 from .samplers import SAMPLERS
 from .scoring import figures, standings
 
-FLOOR, GOAL = 2, 10  # the least ratio wanted on any model, and as a geometric mean
+FLOOR, GOAL = 2, 25  # the least ratio wanted on any model, and as a geometric mean
 
 
 def case_name(model: str, size: int) -> str:

@@ -2,13 +2,14 @@
 
 from .base import MissingPeer, Run, Sampler
 from .bugs import Jags, Nimble
-from .python import CustomSteps, Nutpie, StockPyMC
+from .python import CustomSteps, LowRankNutpie, Nutpie, StockPyMC
 
 US = "custom_steps"
 SAMPLERS: dict[str, type[Sampler]] = {
     US: CustomSteps,
     "jags": Jags,
     "nutpie": Nutpie,
+    "nutpie_low_rank": LowRankNutpie,
     "nimble": Nimble,
     "pymc": StockPyMC,
 }

@@ -37,6 +37,10 @@ class Sampler(ABC):
         self.model = model
         self.data = data
 
+    @staticmethod
+    def can_run(model: ModuleType) -> bool:
+        return True
+
     @abstractmethod
     def run(self, draws: int, tune: int, seed: int) -> Run:
         """Run a new chain, compiling first if need be."""

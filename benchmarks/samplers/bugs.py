@@ -44,6 +44,10 @@ class BugsSampler(Sampler):
             self.close()
             raise MissingPeer(advice)
 
+    @staticmethod
+    def can_run(model: ModuleType) -> bool:
+        return hasattr(model, "BUGS")
+
     def _reply(self) -> str:
         for line in self.process.stdout or ():
             if line.startswith("reply:"):

@@ -17,8 +17,6 @@ import custom_steps as cs
 from ..datasets import Data
 from .base import MissingPeer, Run, Sampler
 
-# nutpie's low-rank mass matrix is up to six times faster on small models, and slower on large.
-LOW_RANK_UP_TO = 100
 ONE_QUIET_CHAIN: dict[str, Any] = {
     "chains": 1,
     "cores": 1,
@@ -39,7 +37,7 @@ class PyMCSampler(Sampler):
 
 
 class CustomSteps(PyMCSampler):
-    """The plain model with no steps given. Every variable is stored, as by default."""
+    """The plain model with no steps given."""
 
     title = "cs.sample"
     version = "this checkout"
@@ -54,6 +52,7 @@ class CustomSteps(PyMCSampler):
             draws,
             tune,
             step=self.steps,
+            var_names=list(self.model.WATCHED),
             random_seed=seed,
             model=self.plain_model,
             **ONE_QUIET_CHAIN,
@@ -91,9 +90,9 @@ def timed_pm_sample(**options: Any) -> tuple[xr.DataTree, float]:
 
 
 class Nutpie(PyMCSampler):
-    """The form that suits NUTS best, storing only the watched variables."""
+    """The form that suits NUTS best, with a diagonal metric."""
 
-    title = "nutpie"
+    title, adaptation = "nutpie", "diag"
     warm_up = 400  # nutpie's default
     fewest_draws = 1000  # NUTS with a cut warm-up is slower, not faster
 
@@ -106,9 +105,13 @@ class Nutpie(PyMCSampler):
         self.nutpie = nutpie
         self.version = nutpie.__version__
 
+    @staticmethod
+    def can_run(model: ModuleType) -> bool:
+        return getattr(model, "nutpie_model", model.model) is not None
+
     @cached_property
     def compiled(self) -> Any:
-        model = self.model.nutpie_model(self.data)
+        model = getattr(self.model, "nutpie_model", self.model.model)(self.data)
         model.check_bounds = False  # the transforms already keep every parameter valid
         steady = getattr(self.model, "NUTPIE_UNJITTERED", ())
         jittered = {variable for variable in model.free_RVs if variable.name not in steady}
@@ -128,7 +131,7 @@ class Nutpie(PyMCSampler):
             seed=seed,
             chains=1,
             cores=1,
-            adaptation="low_rank" if compiled.n_dim <= LOW_RANK_UP_TO else "diag",
+            adaptation=self.adaptation,
             progress_bar=False,
             return_raw_trace=True,  # building the DataTree is not counted, for any sampler
         )
@@ -137,6 +140,10 @@ class Nutpie(PyMCSampler):
         columns = [chain[name][tune:] for name in self.model.WATCHED]
         flat = [c.flatten() if pyarrow.types.is_nested(c.type) else c for c in columns]
         return Run(side_by_side(flat, draws), cpu_time, chain.nbytes + stats.nbytes)
+
+
+class LowRankNutpie(Nutpie):
+    title, adaptation = "nutpie, low rank", "low_rank"
 
 
 def side_by_side(variables: Iterable[ArrayLike], draws: int) -> np.ndarray:

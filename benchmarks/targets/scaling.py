@@ -40,7 +40,7 @@ def ten_times_the_data() -> Findings:
     ratios = {
         name: seconds_per_sweep(plain_model(name, 10)) / seconds_per_sweep(plain_model(name))
         for name in models.NAMES
-        if name != "jellyfish"
+        if 10 in models.sizes(name)
     }
     detail = "; ".join(f"{name} {ratio:.1f}" for name, ratio in ratios.items())
     sufficient = {name: ratios[name] for name in ("toy", "spike_slab")}
