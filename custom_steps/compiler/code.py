@@ -22,11 +22,14 @@ from custom_steps.compiler.routines import (
 )
 from custom_steps.compiler.source import Operand
 from custom_steps.compiler.tabulation import VECTORISABLE, is_long, is_long_sum, is_test
+from custom_steps.kernels import loop
 from custom_steps.kernels.special import LARGEST_TERMS
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import (
     ONE,
     Apply,
+    ArrayFunction,
+    Assignment,
     Axis,
     Bins,
     Computed,
@@ -34,6 +37,7 @@ from custom_steps.symbolic.expressions import (
     Expr,
     Flat,
     Read,
+    Recurrence,
     Total,
     Variable,
     unique,
@@ -69,8 +73,9 @@ class Code(Precision):
         self._emit_sums([expr])
         return self._boolean(expr)
 
-    def accumulate(self, buffer: Buffer, index: str, text: str) -> None:
-        self.line(f"{self.pointer(buffer)}[{index}] += {text}")
+    def accumulate(self, storage: Storage, index: str, text: str) -> None:
+        self.line(f"{self.pointer(storage)}[{index}] += {text}")
+        self.changed(storage)
 
     def fill(self, storage: Storage, flat: Flat, offset: int | str = 0) -> None:
         """Write a whole array, which must not itself read the storage."""
@@ -265,11 +270,43 @@ class Code(Precision):
         result, inputs = Buffer(source.size), [Buffer(flat.axis.size) for flat in source.arguments]
         for buffer, flat in zip(inputs, source.arguments, strict=True):
             self.fill(buffer, flat)
-        if (kernel := source.function.kernel) is not None:
-            self.line(self.invocation(kernel, result, source.arguments[0].shape[-1], *inputs))
-        else:
-            self.line(self.invocation("call", in_python(source, inputs, result), "0", "0.0"))
+        self.apply(source.function, result, inputs, *(flat.shape for flat in source.arguments))
         return self.pointer(result)
+
+    def apply(
+        self,
+        function: ArrayFunction,
+        result: Storage,
+        inputs: Sequence[Storage],
+        *shapes: tuple[int, ...],
+    ) -> None:
+        """Compute an array function, which may overwrite its inputs."""
+        if function.kernel:
+            self.line(self.invocation(function.kernel, result, shapes[0][-1], *inputs))
+        elif recurrence := function.recurrence:
+            for own, given in zip(recurrence.arguments, inputs, strict=True):
+                self.line(self.invocation(loop.copy, own, given))
+            self.line(self.result(_recurrence_routine(recurrence)))
+            self.line(self.invocation(loop.copy, result, recurrence.history))
+        else:
+            self.line(
+                self.invocation("call", in_python(function, inputs, shapes, result), "0", "0.0")
+            )
+        self.changed(result)
+
+
+def _recurrence_routine(recurrence: Recurrence) -> Routine:
+    code = Code()
+
+    def assign(assignments: Sequence[Assignment]) -> None:
+        for x in assignments:
+            with code.loop(x.axes[-1]):
+                code.store(recurrence.history, code.position(x.at), code.value(x.value))
+
+    assign(recurrence.starts)
+    with code.loop(recurrence.time, writes=[recurrence.history]):
+        assign(recurrence.steps)
+    return code.routine()
 
 
 def kernel_routine(kernel: Callable[..., Any], *arguments: Operand) -> Routine:

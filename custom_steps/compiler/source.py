@@ -83,13 +83,16 @@ class Source:
         self.scopes[-1].lines += [f"{header}:", *(f"    {line}" for line in body)]
 
     @contextlib.contextmanager
-    def loop(self, axis: Axis, writes: Collection[Variable] = ()) -> Iterator[str]:
+    def loop(
+        self, axis: Axis, writes: Collection[Variable] = (), *, backwards: bool = False
+    ) -> Iterator[str]:
         if axis.size == 1:
             self.bind(axis, "0")
             yield "0"
             return
-        index = self.fresh("i")
-        with self.block(f"for {index} in range({self.count(axis.size)})", writes, axis.size):
+        index, count = self.fresh("i"), self.count(axis.size)
+        span = f"{count} - 1, -1, -1" if backwards else count
+        with self.block(f"for {index} in range({span})", writes, axis.size):
             self.bind(axis, index)
             yield index
 

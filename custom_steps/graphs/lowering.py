@@ -7,6 +7,8 @@ function that PyTensor performs, so every graph can be lowered.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,6 +32,7 @@ from custom_steps.graphs.interpreter import (
     root_value,
 )
 from custom_steps.graphs.op_rules import lower_node
+from custom_steps.graphs.recurrences import lower_scan
 from custom_steps.graphs.tensors import Tensor
 from custom_steps.symbolic.expressions import Array, ArrayFunction
 from custom_steps.symbolic.rewriting import array_of, at_state
@@ -123,6 +126,9 @@ class Lowering:
             return self._walk(op.inner_outputs, known, draw)
         if any(isinstance(x.type, RandomType) for x in node.inputs):
             raise NotImplementedError(f"{op} draws random numbers")
+        if moving and isinstance(op, Scan) and not isinstance(self, _LoopBody):
+            with suppress(NotImplementedError, RecursionError):
+                return lower_scan(node, inputs, partial(_LoopBody({}, dict).outputs, op))
         return self._opaque(node, inputs) if moving else perform(node, inputs)
 
     def _opaque(self, node: Apply, inputs: list[Any]) -> list[Tensor]:
@@ -160,6 +166,18 @@ class Lowering:
             {v: example.get(v.name, np.full(v.size, 0.5)) for v in flat.value.variables}
         )
         return array_of(type(flat)(flat.axis, state(flat.value), flat.shape))
+
+
+class _LoopBody(Lowering):
+    """Lowers the inside of a scan, all of which must have a scalar form."""
+
+    def outputs(self, op: Scan, inputs: list[Any]) -> list[Any]:
+        if any(x.dtype != "float64" for x in op.inner_outputs):
+            raise NotImplementedError("a history holds only reals")
+        return self._walk(op.inner_outputs, dict(zip(op.inner_inputs, inputs, strict=True)), None)
+
+    def _opaque(self, node: Apply, inputs: list[Any]) -> list[Tensor]:
+        raise NotImplementedError(f"{node.op} has no scalar form")
 
 
 def _typed(values: Mapping[Variable, Array]) -> dict[Variable, Array]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, singledispatch
 from typing import Any
 
@@ -24,12 +26,13 @@ from pytensor.tensor.special import LogAddExp, LogSoftmax, LogSumExp, Softmax
 
 from custom_steps.graphs import tensors
 from custom_steps.graphs.interpreter import IfElse, perform
+from custom_steps.graphs.recurrences import running
 from custom_steps.graphs.scalar_ops import as_dtype, jumps, scalar_rule
 from custom_steps.graphs.tensors import Tensor
 from custom_steps.symbolic import algebra as alg
-from custom_steps.symbolic.expressions import Array, ArrayFunction
+from custom_steps.symbolic.expressions import ZERO, Array, ArrayFunction, Const, Expr
 
-_LONGEST_LINEAR_CUMSUM = 1000  # Written as sums, it takes quadratic time.
+_LONGEST_LINEAR_CUMSUM = 100  # As sums it is visibly linear, but it takes quadratic time.
 
 # The operations whose results may not fit their type. The others only move elements about.
 _ARITHMETIC = (
@@ -170,8 +173,27 @@ def _(
     op: DimShuffle | Reshape | basic.ExtractDiag | Repeat, node: Apply, inputs: list[Any]
 ) -> Tensor:
     x, *rest = inputs
+    if isinstance(op, Repeat) and isinstance(rest[0], Tensor) and len(x.shape) == 1:
+        return _runs(Tensor.of(x), rest[0])
     _require_known(rest)
     return x.rearranged(perform(node, [x.positions(), *rest])[0])
+
+
+def _runs(values: Tensor, lengths: Tensor) -> Tensor:
+    """Each value repeated, where the lengths move but their sum does not, as at change points."""
+    each = [lengths.at(Const(k)) for k in range(lengths.size)]
+    ends = list(itertools.accumulate(each, alg.add))
+    if lengths.size != values.size or (size := alg.number(ends[-1])) is None:
+        raise NotImplementedError("a shape depends on the state")
+    is_valid = alg.all_of(*(alg.at_most(ZERO, length) for length in each))
+
+    def at(position: Const) -> Expr:
+        result = values.at(Const(values.size - 1))
+        for k in reversed(range(values.size - 1)):
+            result = alg.where(alg.less(position, ends[k]), values.at(Const(k)), result)
+        return alg.where(is_valid, result, math.nan)
+
+    return Tensor([int(size)], at)
 
 
 @lower_op.register
@@ -230,12 +252,13 @@ def _(op: Dot, node: Apply, inputs: list[Any]) -> Tensor:
 
 
 @lower_op.register
-def _(op: CumOp, node: Apply, inputs: list[Any]) -> Tensor | None:
+def _(op: CumOp, node: Apply, inputs: list[Any]) -> Tensor:
     (x,) = inputs
     rows = np.moveaxis(x.positions(), op.axis, -1)
     length = rows.shape[-1]
-    if length * x.size > _LONGEST_LINEAR_CUMSUM**2:
-        return None
+    if length > _LONGEST_LINEAR_CUMSUM:
+        result = running(op.mode, x.rearranged(np.moveaxis(rows, -1, 0)))
+        return result.rearranged(np.moveaxis(result.positions(), 0, op.axis))
     neutral = 0.0 if op.mode == "add" else 1.0
     earlier = tensors.elementwise(
         lambda counted, value: (
@@ -246,8 +269,8 @@ def _(op: CumOp, node: Apply, inputs: list[Any]) -> Tensor | None:
         Tensor.of(np.tri(length)),
         x.rearranged(rows[..., None, :]),
     )
-    running = tensors.reduced(op.mode, earlier, [rows.ndim])
-    return running.rearranged(np.moveaxis(running.positions(), -1, op.axis))
+    result = tensors.reduced(op.mode, earlier, [rows.ndim])
+    return result.rearranged(np.moveaxis(result.positions(), -1, op.axis))
 
 
 def _or_nan(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
@@ -260,8 +283,13 @@ def _or_nan(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
     return compute
 
 
-_CHOLESKY = ArrayFunction("cholesky", _or_nan(np.linalg.cholesky), "linalg.cholesky_stack")
-_INVERSE = ArrayFunction("inverse", _or_nan(np.linalg.inv), "linalg.inverse_stack")
+_CHOLESKY = ArrayFunction(
+    "cholesky", _or_nan(np.linalg.cholesky), "linalg.cholesky_stack", "linalg.cholesky_adjoint"
+)
+_INVERSE = ArrayFunction(
+    "inverse", _or_nan(np.linalg.inv), "linalg.inverse_stack", "linalg.inverse_adjoint"
+)
+_LOWER_INVERSE = replace(_INVERSE, kernel="linalg.lower_inverse_stack")
 
 
 def _matrix_function(function: ArrayFunction, matrices: Any) -> Tensor:
@@ -281,23 +309,32 @@ def _(op: Blockwise, node: Apply, inputs: list[Any]) -> Tensor | None:
         case "Cholesky" if core.lower:
             return _matrix_function(_CHOLESKY, inputs[0])
         case "Solve" if core.assume_a == "gen":
-            return _solve(*inputs, ndim=core.b_ndim)
+            return _solve(_matrix_function(_INVERSE, inputs[0]), inputs[1], core.b_ndim)
         case "SolveTriangular" if not core.unit_diagonal:
-            a, b = inputs
-            half = np.tri(np.shape(a)[-1] if not isinstance(a, Tensor) else a.shape[-1])
-            half = half if core.lower else half.T
-            a = (
-                tensors.elementwise(alg.mul, a, Tensor.of(half))
-                if isinstance(a, Tensor)
-                else a * half
-            )
-            return _solve(a, b, ndim=core.b_ndim)
+            return _solve(_triangular_inverse(inputs[0], core.lower), inputs[1], core.b_ndim)
+        case "CholeskySolve":
+            root = _triangular_inverse(inputs[0], core.lower)
+            first, second = (root, _transposed(root)) if core.lower else (_transposed(root), root)
+            return _solve(second, _solve(first, inputs[1], core.b_ndim), core.b_ndim)
     return None
 
 
-def _solve(a: Any, b: Any, *, ndim: int) -> Tensor:
+def _transposed(matrices: Any) -> Any:
+    is_known = not isinstance(matrices, Tensor)
+    return matrices.mT if is_known else matrices.rearranged(matrices.positions().mT)
+
+
+def _triangular_inverse(a: Any, is_lower: bool) -> Tensor:
+    if not is_lower:
+        return _transposed(_triangular_inverse(_transposed(a), is_lower=True))
+    half = np.tri(a.shape[-1])
+    a = tensors.elementwise(alg.mul, a, Tensor.of(half)) if isinstance(a, Tensor) else a * half
+    return _matrix_function(_LOWER_INVERSE, a)
+
+
+def _solve(inverse: Tensor, b: Any, ndim: int) -> Tensor:
     """Written with the inverse, which leaves the result visibly linear in `b`."""
-    inverse, right = _matrix_function(_INVERSE, a), Tensor.of(b)
+    right = Tensor.of(b)
     if ndim == 2:
         return tensors.matmul(inverse, right)
     columns = tensors.matmul(inverse, Tensor((*right.shape, 1), right.at))

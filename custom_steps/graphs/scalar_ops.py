@@ -32,12 +32,13 @@ def _clip(x: Expr, low: Expr, high: Expr) -> Expr:
     return alg.where(alg.less(x, low), low, alg.where(alg.less(high, x), high, x))
 
 
-_SAME_NAME = "Add Mul Exp Expm1 Log Softplus Sigmoid Abs Sign Floor Ceil Trunc Mod Erfcx GammaLn"
+_SAME_NAME = "Add Mul Exp Expm1 Log Softplus Sigmoid Abs Sign Floor Ceil Trunc Mod"
+_SPECIAL = "Erfcx GammaLn GammaInc GammaIncC"
 _TRIGONOMETRY = "Sin Cos Tan Sinh Cosh Tanh ArcSin ArcCos ArcTan ArcTan2 ArcSinh ArcTanh"
 
 # By the name of PyTensor's class.
 _ON_REALS: dict[str, Rule] = {
-    **{name: _named(name.lower()) for name in f"{_SAME_NAME} {_TRIGONOMETRY}".split()},
+    **{name: _named(name.lower()) for name in f"{_SAME_NAME} {_SPECIAL} {_TRIGONOMETRY}".split()},
     "Sub": alg.subtract,
     "Neg": alg.negate,
     "TrueDiv": alg.divide,

@@ -21,10 +21,12 @@ from typing import Any, cast
 
 import numba
 import platformdirs
+from llvmlite import binding
 from numba.core import compiler, registry, serialize
 from numba.core.caching import NullCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
+from numba.extending import get_cython_function_address
 
 from custom_steps.interrupts import uninterrupted
 
@@ -146,6 +148,15 @@ def allocating[F: Callable[..., Any]](function: F) -> F:
 def vectorised[F: Callable[..., Any]](function: F) -> F:
     """Mark a kernel whose sums may be reordered."""
     return _compiled(function, fastmath=REORDER)
+
+
+def from_scipy(name: str) -> Any:
+    """A special function of two reals, linked by name so that cached code can find it again."""
+    address = get_cython_function_address("scipy.special.cython_special", name)
+    binding.add_symbol(symbol := f"custom_steps_{name}", address)
+    return numba.types.ExternalFunction(
+        symbol, numba.float64(numba.float64, numba.float64, numba.intc)
+    )
 
 
 _libraries: dict[Any, tuple[int, Any]] = {}

@@ -3,26 +3,78 @@
 import math
 
 from custom_steps.kernels.frames import Reals
-from custom_steps.kernels.jit import kernel, vectorised
+from custom_steps.kernels.jit import inlined, kernel, vectorised
 
 
-@kernel
+@inlined
+def _subtract_multiple(out: Reals, multiple: float, values: Reals, count: int) -> None:
+    for k in range(count):
+        out[k] -= multiple * values[k]
+
+
+@vectorised
 def cholesky_stack(out: Reals, n: int, matrices: Reals) -> None:
     """Lower Cholesky factors. `out` may be `matrices` itself."""
     for start in range(0, out.size, n * n):
         for i in range(n):
-            row = start + i * n
+            row = out[start + i * n :]
             for j in range(i + 1):
-                other = start + j * n
-                rest = matrices[row + j]
+                other, known = out[start + j * n :], 0.0
                 for k in range(j):
-                    rest -= out[row + k] * out[other + k]
-                if j < i:
-                    out[row + j] = rest / out[other + j]
-                else:
-                    out[row + j] = math.sqrt(rest) if rest > 0 else math.nan
+                    known += row[k] * other[k]
+                rest = matrices[start + i * n + j] - known
+                row[j] = rest / other[j] if j < i else math.sqrt(rest) if rest > 0 else math.nan
             for j in range(i + 1, n):
-                out[row + j] = 0.0
+                row[j] = 0.0
+
+
+@kernel
+def cholesky_adjoint(out: Reals, n: int, factors: Reals, adjoints: Reals) -> None:
+    """The derivative in the matrices, from that in their factors, which is overwritten."""
+    for start in range(0, out.size, n * n):
+        for i in range(n - 1, -1, -1):
+            for j in range(i, -1, -1):
+                row, other = start + i * n, start + j * n
+                rest = adjoints[row + j] / factors[other + j] * (0.5 if i == j else 1.0)
+                out[row + j] = rest
+                if j < i:
+                    adjoints[other + j] -= rest * factors[row + j]
+                _subtract_multiple(adjoints[row:], rest, factors[other:], j)
+                _subtract_multiple(adjoints[other:], rest, factors[row:], j)
+
+
+@kernel
+def lower_inverse_stack(out: Reals, n: int, matrices: Reals) -> None:
+    """Inverses of lower triangular matrices."""
+    for start in range(0, out.size, n * n):
+        for i in range(n):
+            row, given = out[start + i * n :], matrices[start + i * n :]
+            for k in range(n):
+                row[k] = 0.0
+            row[i] = scale = 1 / given[i] if given[i] != 0 else math.nan
+            for j in range(i):
+                _subtract_multiple(row, scale * given[j], out[start + j * n :], j + 1)
+
+
+@vectorised
+def inverse_adjoint(out: Reals, n: int, inverses: Reals, adjoints: Reals) -> None:
+    """The derivative in some matrices, from that in their inverses. `out` starts at zero."""
+    for start in range(0, out.size, n * n):
+        for i in range(n):
+            product = out[start + i * n :]
+            for j in range(n):
+                _subtract_multiple(
+                    product, inverses[start + j * n + i], adjoints[start + j * n :], n
+                )
+        for i in range(n):
+            product, scratch = out[start + i * n :], adjoints[start:]
+            for j in range(n):
+                row, total = inverses[start + j * n :], 0.0
+                for k in range(n):
+                    total += product[k] * row[k]
+                scratch[j] = total
+            for j in range(n):
+                product[j] = scratch[j]
 
 
 @kernel

@@ -58,3 +58,9 @@ def restore_unchanged(values: Reals, reference: Reals, original: Reals) -> None:
 def copy_first(out: Reals, start: int, values: Reals, count: int) -> None:
     for i in range(count):
         out[start + i] = values[i]
+
+
+@kernel
+def clear(out: Reals) -> None:
+    for i in range(out.size):
+        out[i] = 0.0

@@ -3,12 +3,14 @@
 import math
 
 from custom_steps.kernels.frames import select
-from custom_steps.kernels.jit import inlined, kernel
+from custom_steps.kernels.jit import from_scipy, inlined, kernel
 
 _SQRT_HALF = math.sqrt(0.5)
 _LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 _SQRT_PI = math.sqrt(math.pi)
 LARGEST_TERMS = 1e13  # In a log density. The last digit of such a term is worth 0.002.
+
+gammainc, gammaincc = map(from_scipy, ("gammainc", "gammaincc"))
 
 
 @inlined

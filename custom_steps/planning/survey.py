@@ -164,7 +164,8 @@ class Survey:
         nodes = (node for f in self.structure.blanket(*variables) for node in f.value.walk())
         sources = (node.source for node in nodes if isinstance(node, Read))
         return any(
-            (x.function.kernel is None or x.size > FEW**2) and not x.variables.isdisjoint(variables)
+            (not x.function.is_compiled or x.size > FEW**2)
+            and not x.variables.isdisjoint(variables)
             for x in sources
             if isinstance(x, Computed)
         )

@@ -43,7 +43,25 @@ _DERIVATIVES: dict[str, Callable[[Expr], Expr]] = LINKS | {
     "tanh": lambda x: alg.subtract(1, alg.power(alg.apply("tanh", x), 2)),
     "sin": lambda x: alg.apply("cos", x),
     "cos": lambda x: alg.negate(alg.apply("sin", x)),
+    "tan": lambda x: alg.power(alg.apply("cos", x), -2),
+    "sinh": lambda x: alg.apply("cosh", x),
+    "cosh": lambda x: alg.apply("sinh", x),
+    "arctan": lambda x: alg.power(alg.add(1, alg.mul(x, x)), -1),
+    "arcsinh": lambda x: alg.power(alg.add(1, alg.mul(x, x)), -0.5),
+    "arctanh": lambda x: alg.power(alg.subtract(1, alg.mul(x, x)), -1),
+    "arcsin": lambda x: alg.power(alg.subtract(1, alg.mul(x, x)), -0.5),
+    "arccos": lambda x: alg.negate(alg.power(alg.subtract(1, alg.mul(x, x)), -0.5)),
+    "erfcx": lambda x: alg.subtract(alg.mul(2, x, alg.apply("erfcx", x)), 2 / math.sqrt(math.pi)),
     "abs": lambda x: alg.apply("sign", x),
+}
+
+# The derivative of a total in one of its terms, given that term and the total.
+_FOLD_SLOPES: dict[str, Callable[[Expr, Expr], Expr]] = {
+    "add": lambda term, whole: ONE,
+    "mul": lambda term, whole: alg.divide(whole, term),
+    "max": alg.equal,
+    "min": alg.equal,
+    "logaddexp": lambda term, whole: alg.share_of(term, whole),
 }
 
 
@@ -83,12 +101,11 @@ def partials(expr: Expr, variables: Collection[Variable], outer: Expr = ONE) -> 
         return
     if isinstance(expr, Read) and expr.source in variables:
         yield Partial(expr, outer)
-    elif is_plain(expr) or is_plain(expr, "max"):
+    elif isinstance(expr, Total) and expr.groups is None and expr.fold in _FOLD_SLOPES:
         # The same axis may be summed again in `outer`, as when a sum is squared.
         axis = Axis(expr.axis.size)
         body = gather(expr.body, expr.axis, axis.index)
-        counts = ONE if expr.fold == "add" else alg.equal(body, expr)
-        for part in partials(body, variables, alg.mul(counts, outer)):
+        for part in partials(body, variables, alg.mul(_FOLD_SLOPES[expr.fold](body, expr), outer)):
             yield Partial(part.read, part.slope, (axis, *part.inner))
     else:
         for arg, slope in _slopes(expr, outer):
@@ -167,6 +184,18 @@ def _slopes(expr: Expr, outer: Expr) -> list[tuple[Expr, Expr]]:
             return _of_a_choice(alg.less(*args), args, outer)
         case "power" if not args[1].variables:
             return [(args[0], alg.mul(outer, args[1], alg.power(args[0], alg.add(args[1], -1))))]
+        case "power":
+            base, exponent = args
+            in_base = alg.mul(exponent, alg.power(base, alg.add(exponent, -1)))
+            in_exponent = alg.where(base, alg.mul(expr, alg.log(base)), ZERO)
+            return [(base, alg.mul(outer, in_base)), (exponent, alg.mul(outer, in_exponent))]
+        case "gammainc" | "gammaincc" if not args[0].variables:
+            shape, x = args
+            log_density = alg.add(
+                alg.mul(alg.add(shape, -1), alg.log(x)),
+                alg.negate(alg.add(x, alg.apply("gammaln", shape))),
+            )
+            return [(x, alg.mul(outer, 1 if expr.op == "gammainc" else -1, alg.exp(log_density)))]
         case "deviation":
             return [(args[0], outer), (args[1], alg.negate(outer))]
         case "sigmoid":

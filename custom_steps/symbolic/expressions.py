@@ -164,13 +164,42 @@ class Flat:
     shape: tuple[int, ...]
 
 
+@dataclass(frozen=True)
+class Assignment:
+    """For each combination of `axes`, a value and its position in some array."""
+
+    axes: tuple[Axis, ...]
+    at: Const
+    value: Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Recurrence:
+    """Fills `history`: the `starts`, then the `steps` at each `time`, which read earlier times.
+
+    They read no other variables than these, and the `arguments` of its own.
+    """
+
+    arguments: tuple[Variable, ...]
+    history: Variable
+    time: Axis
+    starts: tuple[Assignment, ...]
+    steps: tuple[Assignment, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class ArrayFunction:
-    """An operation that has no scalar form. It runs in Python unless a `kernel` is named."""
+    """An operation that has no scalar form. Python runs it, unless a kernel or a recurrence can."""
 
     name: str
     compute: Callable[..., Array] = field(repr=False)
     kernel: str | None = None
+    adjoint: str | None = None  # The kernel that takes a derivative from result to argument.
+    recurrence: Recurrence | None = None
+
+    @property
+    def is_compiled(self) -> bool:
+        return bool(self.kernel or self.recurrence)
 
 
 class Computed(Source):

@@ -184,6 +184,13 @@ def _special(compute: Callable[..., Any], source: str, bounds: Interval = ANYTHI
     return Operation(compute, source, _always(bounds), costly=True)
 
 
+def _incomplete_gamma(compute: Any) -> Operation:
+    def bounds(shape: Interval, x: Interval) -> Interval:
+        return Interval(0, 1) if shape.low > 0 and x.low >= 0 and _finite(shape) else ANYTHING
+
+    return Operation(compute, f"special.{compute.__name__}({{}}, {{}}, 0)", bounds, costly=True)
+
+
 _POSITIVE = Interval(math.ulp(0), FINITE.high)
 _PROBABILITY = Interval(math.ulp(0), BELOW_ONE)
 _HALF_LINE = Interval(0, math.inf)
@@ -270,6 +277,8 @@ OPERATIONS = {
         costly=True,
     ),
     "digamma": _special(special.digamma, "special.digamma({})"),
+    "gammainc": _incomplete_gamma(special.gammainc),
+    "gammaincc": _incomplete_gamma(special.gammaincc),
     "erfcx": _special(special.erfcx, "special.erfcx({})"),
     "sin": Operation(np.sin, "math.sin({})", _periodic, costly=True),
     "cos": Operation(np.cos, "math.cos({})", _periodic, costly=True),

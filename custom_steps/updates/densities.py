@@ -2,18 +2,31 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Sequence
+from functools import partial
+from typing import Any
 
 from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import STATUS, Routine
 from custom_steps.compiler.source import ELEMENT, VALUE
+from custom_steps.graphs.tensors import Tensor
 from custom_steps.kernels import faults, loop, special
 from custom_steps.structure.differences import change_since, has_large_counts
 from custom_steps.structure.factors import Density, Factor
 from custom_steps.structure.sites import Site
 from custom_steps.symbolic import algebra as alg
-from custom_steps.symbolic.expressions import ONE, Axis, Const, Expr, Read, Variable, unique
-from custom_steps.symbolic.rewriting import Substitution
+from custom_steps.symbolic.expressions import (
+    ONE,
+    Axis,
+    Computed,
+    Const,
+    Expr,
+    Read,
+    Variable,
+    unique,
+)
+from custom_steps.symbolic.rewriting import Replacement, Substitution
 
 
 def require(code: Code, condition: Expr) -> None:
@@ -80,6 +93,8 @@ def staged(
             code.call(loop.copy, anchor, x)
         density = Density(density.allowed, change_since(density.value, anchors))
 
+    density = density.after(_with_fixed_arrays(code, density.expr, moving))
+
     def is_fixed(expr: Expr) -> bool:
         return len(expr.loops) <= 1 and expr.variables.isdisjoint(moving)
 
@@ -99,6 +114,22 @@ def staged(
                 code.store(results, index, value)
                 reads[part] = Read(results, axis.index)
     return density.after(Substitution(nodes=reads))
+
+
+def _with_fixed_arrays(code: Code, expr: Expr, moving: Collection[Variable]) -> Substitution:
+    """Compute now the array functions that are free of `moving`, such as a Cholesky factor."""
+    reads = (
+        n
+        for n in expr.walk(lambda n: not n.variables.isdisjoint(moving) or len(n.loops) > 1)
+        if isinstance(n, Read)
+    )
+    arrays: dict[Any, Replacement] = {}
+    for source in unique(read.source for read in reads):
+        if isinstance(source, Computed) and source.variables.isdisjoint(moving):
+            results = Variable("stage", [source.size], -math.inf, math.inf)
+            code.fill(results, Tensor.reading(source, results.shape).flat)
+            arrays[source] = partial(Read, results)
+    return Substitution(variables=arrays)
 
 
 def start_site_density(variable: Variable, element: Axis | None = None) -> Code:

@@ -1,58 +1,72 @@
-"""A block's log density together with its gradient, as a routine."""
+"""A block's log density together with its gradient, by reverse accumulation."""
 
 from __future__ import annotations
 
+import copy
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
 from custom_steps.compiler.code import Code
-from custom_steps.compiler.routines import STATUS, Buffer, Routine
-from custom_steps.compiler.source import LONGEST_LITERAL
-from custom_steps.kernels import faults, simd
+from custom_steps.compiler.routines import STATUS, Buffer, Routine, Storage
+from custom_steps.compiler.tabulation import is_long
+from custom_steps.kernels import faults, loop, simd
 from custom_steps.structure.derivatives import Partial, adjoints, partials
 from custom_steps.structure.factors import Declined, Density, Factor
+from custom_steps.structure.tape import Call, Stage, Tape, places
 from custom_steps.symbolic import algebra as alg
-from custom_steps.symbolic.expressions import ONE, ZERO, Axis, Const, Expr, Read, Variable
-from custom_steps.symbolic.rewriting import total
+from custom_steps.symbolic.expressions import (
+    ONE,
+    ZERO,
+    Assignment,
+    Axis,
+    Const,
+    Expr,
+    Read,
+    Recurrence,
+    Variable,
+)
+from custom_steps.symbolic.rewriting import Substitution, total
 from custom_steps.updates.blocks import Block
 from custom_steps.updates.densities import less_rounding, require, staged
 from custom_steps.updates.operations import count
 
 _DEAREST = 20  # The most operations for a gradient, over those for its density.
 
+# For each variable, the array and the offset at which the derivatives in it are added up.
+type Adjoints = Mapping[Variable, tuple[Storage, int]]
 
-@dataclass(frozen=True)
-class _Pass:
-    """One loop over some rows. It stores `slopes`, which the `partials` of the gradient read."""
 
-    rows: Axis
-    value: Expr
-    slopes: dict[Expr, Variable]
-    partials: list[Partial]
+def density_and_gradient(code: Code, block: Block, gradient: Buffer) -> Routine:
+    """Like `block.enter`, for a routine that also fills `gradient`."""
+    block.load(code)
+    whole, own = Density.of(block.conditional.factors), block.variables
+    tape, routine = Tape(own), block.start_density()
+    terms = [
+        (rows, tape.rewritten(staged(code, Density(ONE, value), own, whole.value).value, rows.size))
+        for rows, value in _by_rows(block.conditional.factors)
+    ]
+    allowed = tape.without_sources(staged(code, Density(whole.allowed, ZERO), own).allowed)
+    passes = [_Pass(Assignment((rows,), ZERO, value), tape.moving) for rows, value in terms]
+    backward = _Backward(
+        tape, passes, {x: (gradient, at) for x, at in zip(own, block.offsets, strict=False)}
+    )
+    if backward.operations > _DEAREST * (count([whole.value]) + 1000):
+        raise Declined(f"the gradient in {block.conditional} passes through too many sums")
 
-    @staticmethod
-    def of(rows: Axis, value: Expr, variables: Sequence[Variable]) -> _Pass:
-        slopes: dict[Expr, Variable] = {}
-        parts: list[Partial] = []
-        for node, adjoint in adjoints(value, variables).items():
-            if adjoint.variables:
-                # A slope and its negative share one array.
-                sign = np.sign(alg.split_coefficient(alg.terms(adjoint)[0])[0].values.flat[0]) or 1
-                stored = slopes.setdefault(alg.mul(sign, adjoint), Variable("slopes", [rows.size]))
-                adjoint = alg.mul(sign, Read(stored, rows.index))
-            parts += partials(node, variables, adjoint)
-        return _Pass(rows, value, slopes, parts)
-
-    @property
-    def operations(self) -> float:
-        """Of the partials, each of which loops over all the sums that lie above its read."""
-        loops = ([*part.inner, *{self.rows} & set(part.read.loops)] for part in self.partials)
-        return sum(math.prod(axis.size for axis in axes) for axes in loops) + count(
-            part.slope for part in self.partials
-        )
+    routine.is_density = True
+    conditions = allowed.args if allowed.op == "and" else [allowed]
+    late = [x for x in conditions if not x.variables.isdisjoint(tape.moving.difference(own))]
+    require(routine, alg.all_of(*(x for x in conditions if x not in late)))
+    backward.write_forward(routine)
+    require(routine, alg.all_of(*late))
+    density = less_rounding(routine, [_write_sum(routine, one) for one in passes] or ["0.0"])
+    backward.write(routine)
+    if routine.checks_indices:
+        routine.call(faults.excuse_index, STATUS, density)
+    return routine.routine(density)
 
 
 def _by_rows(factors: Sequence[Factor]) -> Iterator[tuple[Axis, Expr]]:
@@ -63,45 +77,194 @@ def _by_rows(factors: Sequence[Factor]) -> Iterator[tuple[Axis, Expr]]:
     return ((rows, alg.add(*values)) for rows, values in terms.items())
 
 
-def density_and_gradient(code: Code, block: Block, gradient: Buffer) -> Routine:
-    """Like `block.enter`, for a routine that also fills `gradient`."""
-    block.load(code)
-    factors = block.conditional.factors
-    whole, own = Density.of(factors).value, block.variables
-    passes = [
-        _Pass.of(rows, staged(code, Density(ONE, value), own, whole).value, own)
-        for rows, value in _by_rows(factors)
-    ]
-    if sum(one.operations for one in passes) > _DEAREST * (count([whole]) + 1000):
-        raise Declined(f"the gradient in {block.conditional} passes through too many sums")
-    routine = block.start_density()
-    routine.is_density = True
-    require(routine, Density.of(factors).allowed)
-    density = less_rounding(routine, [_write_pass(routine, one) for one in passes] or ["0.0"])
-    with routine.loop(Axis(block.size)) as index:
-        routine.store(gradient, index, "0.0")
-    offsets = dict(zip(block.variables, block.offsets, strict=False))
-    for one in passes:
-        for part in one.partials:
-            loops, share = [one.rows, *part.inner], part.slope
-            if one.rows not in part.read.loops and one.rows.size > LONGEST_LITERAL:
-                loops, share = list(part.inner), total("add", one.rows, share)
-            with routine.loops(loops):
-                at = alg.combine(np.add, part.read.position, Const(offsets[part.read.variable]))
-                routine.accumulate(gradient, routine.position(at), routine.value(share))
-    if routine.checks_indices:
-        routine.call(faults.excuse_index, STATUS, density)
-    return routine.routine(density)
+class _Pass:
+    """The loops of one assignment. Going forward they store `slopes`, which its `partials` read.
+
+    `result` and `weight` read what it has stored, and the derivative of the density in that.
+    """
+
+    def __init__(
+        self,
+        assignment: Assignment,
+        moving: Collection[Variable],
+        result: Expr | None = None,
+        weight: Expr = ONE,
+    ) -> None:
+        self.axes, self.value = assignment.axes, assignment.value
+        self.slopes: dict[Expr, Variable] = {}
+        self.partials: list[Partial] = []
+        known = Substitution(nodes={self.value: result} if result and self.value.args else {})
+        for node, adjoint in adjoints(self.value, moving).items():
+            slope = alg.mul(weight, self._stored(adjoint, known))
+            # A value that has no effect may have no finite slope, as a label that is impossible.
+            is_safe = weight == ONE or not adjoint.variables
+            for part in partials(
+                node, moving, slope if is_safe else alg.where(weight, slope, ZERO)
+            ):
+                self.partials.append(Partial(part.read, known(part.slope), part.inner))
+
+    def _stored(self, slope: Expr, known: Substitution) -> Expr:
+        if not slope.variables or not alg.split_coefficient(known(slope))[1].args:
+            return known(slope)
+        # A slope and its negative share one array.
+        sign = np.sign(alg.split_coefficient(alg.terms(slope)[0])[0].values.flat[0]) or 1
+        size = math.prod(axis.size for axis in self.axes)
+        stored = self.slopes.setdefault(alg.mul(sign, slope), Variable("slopes", [size]))
+        return alg.mul(sign, Read(stored, places(self.axes)))
+
+    @property
+    def operations(self) -> float:
+        loops = ([*part.inner, *self.axes] for part in self.partials)
+        return sum(math.prod(axis.size for axis in axes) for axes in loops)
+
+    def write_values(self, code: Code, *values: Expr) -> list[str]:
+        """Inside its loops, store the slopes and name some values that share work with them."""
+        names = code.values(*values, *self.slopes)
+        for stored, slope in zip(self.slopes.values(), names[len(values) :], strict=True):
+            code.store(stored, code.flat_index(self.axes), slope)
+        return names[: len(values)]
+
+    def write_partials(self, code: Code, sums: Adjoints, bound: Collection[Axis] = ()) -> None:
+        for part in self.partials:
+            axes = [axis for axis in (*self.axes, *part.inner) if axis not in bound]
+            apart = [axis for axis in axes if axis not in part.read.loops and is_long(axis)]
+            share, (array, offset) = part.slope, sums[part.read.variable]
+            for axis in reversed(apart):  # A sum can be vectorised, but not repeated stores.
+                share = total("add", axis, share)
+            with code.loops(sorted((axis for axis in axes if axis not in apart), key=is_long)):
+                at = alg.combine(np.add, part.read.position, Const(offset))
+                code.accumulate(array, code.position(at), code.value(share))
 
 
-def _write_pass(code: Code, one: _Pass) -> str:
+class _Backward:
+    """The passes that lead from some last ones back to the variables, through a tape."""
+
+    def __init__(self, tape: Tape, last: Sequence[_Pass], sums: Adjoints) -> None:
+        self._tape, self._last, self._sums = tape, last, dict(sums)
+        self._passes: dict[Variable, list[_Pass]] = {}
+        self._will_add(last)
+        for step in reversed(tape.steps):
+            if step.result not in self._sums:  # Only a comparison reads it.
+                continue
+            if isinstance(step, Stage):
+                result = None if step.adds else Read(step.result, step.assignment.at)
+                own = [
+                    _Pass(
+                        step.assignment,
+                        tape.moving,
+                        result,
+                        self._weight(step.result, step.assignment),
+                    )
+                ]
+            else:
+                own = self._through(step)
+            self._passes[step.result] = own
+            self._will_add(own)
+
+    def _will_add(self, passes: Sequence[_Pass]) -> None:
+        for x in (part.read.variable for one in passes for part in one.partials):
+            self._sum_for(x)
+
+    def _sum_for(self, x: Variable) -> Storage:
+        return self._sums.setdefault(x, (Variable("adjoint", [x.size]), 0))[0]
+
+    def _weight(self, x: Variable, assignment: Assignment) -> Read:
+        adjoint = self._sum_for(x)
+        assert isinstance(adjoint, Variable)
+        return Read(adjoint, assignment.at)
+
+    def _through(self, call: Call) -> list[_Pass]:
+        if (recurrence := call.function.recurrence) is None:
+            if call.function.adjoint is None:
+                raise Declined(f"we have no derivative of {call.function.name}")
+            self._sum_for(call.arguments[0])
+            return []
+        # The slopes of all steps are found at once, when the whole history is known.
+        own = _on_arrays(recurrence, call)
+        return [
+            _Pass(x, self._tape.moving, Read(call.result, x.at), self._weight(call.result, x))
+            for x in own
+        ]
+
+    @property
+    def operations(self) -> float:
+        return sum(one.operations for own in (self._last, *self._passes.values()) for one in own)
+
+    def write_forward(self, code: Code) -> None:
+        for step in self._tape.steps:
+            own = self._passes.get(step.result, [])
+            if isinstance(step, Call):
+                code.apply(
+                    step.function, step.result, step.arguments, *(x.shape for x in step.arguments)
+                )
+                for one in (one for one in own if one.slopes):
+                    with code.loops(sorted(one.axes, key=is_long)):
+                        one.write_values(code)
+                continue
+            if step.adds:
+                _clear(code, step.result)
+            with code.loops(step.assignment.axes):
+                value = step.assignment.value
+                (name,) = own[0].write_values(code, value) if own else code.values(value)
+                write = code.accumulate if step.adds else code.store
+                write(step.result, code.position(step.assignment.at), name)
+
+    def write(self, code: Code) -> None:
+        for array in dict.fromkeys(array for array, _ in self._sums.values()):
+            _clear(code, array)
+        for one in self._last:
+            one.write_partials(code, self._sums)
+        for step in (step for step in reversed(self._tape.steps) if step.result in self._passes):
+            own, adjoint = self._passes[step.result], self._sum_for(step.result)
+            if isinstance(step, Call) and (kernel := step.function.adjoint):
+                (argument,) = step.arguments
+                code.call(kernel, self._sum_for(argument), argument.shape[-1], step.result, adjoint)
+                continue
+            if isinstance(step, Call) and (recurrence := step.function.recurrence):
+                own = self._write_back_in_time(code, recurrence, step.result, own)
+            for one in own:
+                one.write_partials(code, self._sums)
+
+    def _write_back_in_time(
+        self, code: Code, recurrence: Recurrence, history: Variable, passes: Sequence[_Pass]
+    ) -> list[_Pass]:
+        """Pass the derivatives back through the history. The passes returned do the rest."""
+        adjoint, rest = self._sum_for(history), []
+        assert isinstance(adjoint, Variable)
+        with code.loop(recurrence.time, writes=[adjoint], backwards=True):
+            for one in passes:
+                serial, others = copy.copy(one), copy.copy(one)
+                serial.partials = [x for x in one.partials if x.read.source == history]
+                others.partials = [x for x in one.partials if x.read.source != history]
+                serial.write_partials(code, self._sums, bound=[recurrence.time])
+                rest.append(others)
+        return rest
+
+
+def _on_arrays(recurrence: Recurrence, call: Call) -> list[Assignment]:
+    """The recurrence's assignments, reading the call's arrays in place of its own."""
+    pairs = zip(
+        (recurrence.history, *recurrence.arguments), (call.result, *call.arguments), strict=True
+    )
+    substitute = Substitution(variables={own: partial(Read, array) for own, array in pairs})
+    ordered = (
+        (x, tuple(sorted(x.axes, key=is_long))) for x in (*recurrence.starts, *recurrence.steps)
+    )
+    return [Assignment(axes, x.at, substitute(x.value)) for x, axes in ordered]
+
+
+def _clear(code: Code, array: Storage) -> None:
+    code.line(code.invocation(loop.clear, array))
+    code.changed(array)
+
+
+def _write_sum(code: Code, one: _Pass) -> str:
     value, weight, shares = _without_logarithms(one.value)
-    buffer, density = Buffer(one.rows.size), code.let("0.0")
-    with code.loop(one.rows) as row:
-        height, share, *slopes = code.values(value, shares, *one.slopes)
+    (rows,) = one.axes
+    buffer, density = Buffer(rows.size), code.let("0.0")
+    with code.loop(rows) as row:
+        height, share = one.write_values(code, value, shares)
         code.line(f"{density} += {height}")
-        for stored, slope in zip(one.slopes.values(), slopes, strict=True):
-            code.store(stored, row, slope)
         if weight:
             code.store(buffer, row, share)
     if weight:

@@ -63,7 +63,9 @@ class Inputs:
             code = Code()
             for flat, buffer in batch:
                 sources = (n.source for n in flat.value.walk() if isinstance(n, Read))
-                in_python = (isinstance(s, Computed) and not s.function.kernel for s in sources)
+                in_python = (
+                    isinstance(s, Computed) and not s.function.is_compiled for s in sources
+                )
                 assert not (strictly and any(in_python)), "an operation has no rule"
                 code.fill(buffer, flat)
             memory.link(code.routine())()

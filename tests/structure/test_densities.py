@@ -147,6 +147,6 @@ def test_compiled_density_changes_as_pymcs_does(declare):
 
     sources = {node.source for node in density.expr.walk() if isinstance(node, Read)}
     in_python = [
-        s.function.name for s in sources if isinstance(s, Computed) and not s.function.kernel
+        s.function.name for s in sources if isinstance(s, Computed) and not s.function.is_compiled
     ]
     assert bool(in_python) == (declare is no_scalar_form), in_python

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import pytest
 from agreement import NOISE, UNIFORMS, assert_mean, run
@@ -58,6 +59,80 @@ def test_the_gradient_is_pymcs(family):
     with pm.Model() as model:
         effects = pm.Normal("u", 0, pm.HalfNormal("spread"), shape=20)
         FAMILIES[family](X @ pm.Normal("b", shape=12) + effects[GROUP])
+    assert_gradient(model)
+
+
+def scan(step, **inputs):
+    return pytensor.scan(step, return_updates=False, **inputs)
+
+
+def covariance(n):
+    gaps = np.subtract.outer(X[:n, 0], X[:n, 0]) ** 2
+    return pt.exp(-gaps / pm.Gamma("length", 4, 4)) + pm.Gamma("noise", 4, 4) * np.eye(n)
+
+
+def two_lags():
+    values, squares = scan(
+        lambda y, older, old, w: (y + w[0] * older + w[1] * pt.tanh(old), old**2 * w[0]),
+        sequences=[REALS[:30] - pm.Normal("mu")],
+        outputs_info=[{"initial": pm.Normal("first", shape=3), "taps": [-3, -1]}, None],
+        non_sequences=[pm.Normal("w", shape=2)],
+    )
+    return values + squares
+
+
+def forward_algorithm(states):
+    return scan(
+        lambda y, last, moves, mu: pt.logsumexp(last[:, None] + moves, axis=0) - (y - mu) ** 2,
+        sequences=[REALS[:15]],
+        outputs_info=[np.zeros(states)],
+        non_sequences=[pm.Normal("moves", shape=(states, states)), pm.Normal("mu", shape=states)],
+    )[-1]
+
+
+def stick_breaking():
+    v = pm.Beta("v", 2, 3, shape=12)
+    return pt.concatenate([v, [1]]) * pt.concatenate([[1], pt.cumprod(1 - v)])
+
+
+SHAPES = {
+    "two lags": two_lags,
+    "three hidden states": lambda: forward_algorithm(3),
+    "ten hidden states": lambda: forward_algorithm(10),
+    "long cumsum": lambda: pm.Normal("z", shape=(2, 150)).cumsum(axis=1) * pm.HalfNormal("s"),
+    "long cumprod": lambda: pm.LogNormal("z", shape=120).cumprod(),
+    "short cumprod": stick_breaking,
+    "Cholesky": lambda: pt.linalg.cholesky(covariance(14)) @ pm.Normal("z", shape=(14, 3)),
+    "solve": lambda: pt.linalg.solve(covariance(5) + X[:5, :5] / 9, pm.Normal("z", shape=5)),
+    "upper solve": lambda: pt.linalg.solve_triangular(covariance(4), X[0, :4], lower=False),
+    "two solves": lambda: pt.linalg.cho_solve(
+        (pt.tril(covariance(4)), True), pm.Normal("z", shape=4)
+    ),
+    "multivariate": lambda: pm.MvNormal("z", pm.Normal("mu"), covariance(10), shape=(3, 10)),
+    "large simplex": lambda: pm.Dirichlet("p", np.full(60, 2), shape=(4, 60)),
+    "scaled columns": lambda: X @ (pm.Normal("z", shape=12) * pm.HalfCauchy("s", 1, shape=12)),
+    "by group": lambda: pm.LogNormal("a", shape=20)[GROUP] * (X[:, 0] - pm.Normal("b")),
+    "within groups": lambda: pt.zeros(7)[GROUP % 7].inc(pt.exp(pm.Normal("b") * X[:, 0])) / 30,
+    "distances": lambda: pt.exp(-((pm.Normal("c", shape=(15, 1)) - X[:12, 0]) ** 2)).sum(axis=1),
+    "long mixture": lambda: pt.logsumexp(-((pm.Normal("m", shape=11) - X[:30, :1]) ** 2), axis=1),
+    "powers": lambda: (abs(X[:9, 0]) + pm.Normal("b") ** 2) ** pm.Normal("p"),
+    "incomplete gamma": lambda: pt.gammaincc(3.0, pm.LogNormal("x", shape=3)),
+    "trigonometry": lambda: sum(
+        getattr(pt, f)(pm.Uniform(f, -0.9, 0.9))
+        for f in ("tan", "sinh", "cosh", "arctan", "arcsin", "arccos", "arctanh", "erfcx")
+    ),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_gradient_passes_through_loops_sums_and_matrices(shape):
+    with pm.Model() as model:
+        values = SHAPES[shape]()
+        pm.Potential("y", pt.sin(values).sum())
+    assert not assert_gradient(model).calls_python
+
+
+def assert_gradient(model):
     structure, code = structure_of(model), Code()
     names = [name for name in structure.variables if structure.has_chart(name)]
     variables = [
@@ -70,7 +145,8 @@ def test_the_gradient_is_pymcs(family):
         )
     )
     gradient, memory = Buffer(block.size), Memory(0)
-    routine = memory.link(code.routine(code.result(density_and_gradient(code, block, gradient))))
+    written = code.routine(code.result(density_and_gradient(code, block, gradient)))
+    routine = memory.link(written)
     logp, dlogp = (
         f(mode=Mode("py", "fast_compile")) for f in (model.compile_logp, model.compile_dlogp)
     )
@@ -84,6 +160,7 @@ def test_the_gradient_is_pymcs(family):
         offsets.append(routine() - logp(point))
         np.testing.assert_allclose(memory[gradient], dlogp(point), rtol=1e-6, atol=1e-6)
     assert offsets[0] == pytest.approx(offsets[1], abs=1e-7)
+    return written
 
 
 def assert_agrees_with_importance_sampling(draws, log_density, least_ess):
