@@ -15,6 +15,14 @@ def data(size: int) -> Data:
     return Data(X=X, y=rng.poisson(np.exp(X @ [4.3, 1.2, 0.1, -0.2] + 0.1 * rng.normal(size=40))))
 
 
+def nutpie_model(d: Data) -> pm.Model:
+    """The extra variation is weakly measured, so it is not centred."""
+    with pm.Model() as model:
+        extra = pm.Uniform("sd", 0, 5) * pm.Normal("raw", shape=40)
+        pm.Poisson("y", pt.exp(d.X @ pm.Uniform("beta", -10, 10, shape=4) + extra), observed=d.y)
+    return model
+
+
 def model(d: Data) -> pm.Model:
     with pm.Model() as model:
         beta = pm.Uniform("beta", -10, 10, shape=4)

@@ -19,6 +19,7 @@ from custom_steps.kernels import (
     linalg,
     literal,
     loop,
+    low_rank,
     metric,
     metropolis,
     network,

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from numba import boolean
 
-from custom_steps.kernels import loop, metric, metropolis, random
+from custom_steps.kernels import loop, metric, metropolis, random, scheduling
 from custom_steps.kernels.frames import Integers, Reals, call
 from custom_steps.kernels.jit import kernel
 from custom_steps.kernels.metric import Geometry, add_multiple, dot
@@ -23,6 +23,10 @@ _SHORT_SHARE = 0.08  # Short moves escape the tails.
 _SCOUTING_SHARE = 0.1  # Of tuning sweeps, in which a trial path measures the time to turn back.
 _DIVERGENCE = 1000.0  # The range of a path's energy.
 _REFINEMENT = 4
+_CALM, _MOST_FAILURES = 0.2, 8
+# Paths are stretched until the slowest element needs so few. In a funnel, no length would do that.
+_WATCHED_SWEEPS, _SLOWEST_TIME, _MOST_STRETCH = 140, 3.5, 2.5
+_LONGEST_MEMORY = 200  # In sweeps. The step size must follow a metric that is still being learnt.
 
 
 @dataclass
@@ -36,6 +40,11 @@ class Tuning:
     adaptations: float = 0  # Since the metric last changed greatly.
     height: float = math.nan  # The log density at the last position.
     is_measured: float = 0
+    stretch: float = 1  # Of every path, for the sake of elements that are slower than the rest.
+    watched: float = 0
+    # The latest paths in a row that had almost no error, and that diverged.
+    calm: float = 0
+    failed: float = 0
 
 
 @dataclass
@@ -122,6 +131,29 @@ def _scout(rng: Rng, g: Geometry, path: Path, t: Tuning, angle: float) -> None:
 
 
 @kernel
+def _adapt_step(t: Tuning, gain: float) -> None:
+    t.adaptations = min(t.adaptations + 1, _LONGEST_MEMORY)
+    shortfall = t.acceptance - math.exp(min(gain, 0.0))
+    t.quarter_steps *= math.exp(2 * shortfall / (2 + t.adaptations) ** 0.6)
+    # Acceptance cannot pass 1, so it is slow to show that a better metric allows far longer steps.
+    t.calm = t.calm + 1 if abs(gain) < _CALM * (1 - t.acceptance) else 0
+    t.quarter_steps = max(1.0, min(t.quarter_steps * (0.7 if t.calm >= 4 else 1.0), 1e9))
+
+
+@kernel
+def adapt_stretch(w: scheduling.Watch, t: Tuning) -> None:
+    """An element that diffuses needs a quarter of the draws if paths are twice as long."""
+    t.watched += 1
+    scheduling.count_in(w, t.watched)
+    if t.watched == _WATCHED_SWEEPS:
+        shortfall = scheduling.correlation_time(w, t.watched) / _SLOWEST_TIME
+        t.stretch, t.watched = (
+            max(1.0, min(t.stretch * min(shortfall, 9) ** 0.5, _MOST_STRETCH)),
+            0,
+        )
+
+
+@kernel
 def update(
     rng: Rng,
     status: Integers,
@@ -133,6 +165,9 @@ def update(
     tuning: int,
 ) -> None:
     start = path.start
+    if tuning and t.failed >= _MOST_FAILURES:
+        t.failed = t.adaptations = 0
+        metric.escape(g, learner)
     if tuning or not t.is_measured:
         t.adaptations = 0 if metric.learn(g, learner) else t.adaptations
     if tuning or not (t.is_closed and metropolis.is_unmoved(g.position, start.position)):
@@ -144,7 +179,8 @@ def update(
     if tuning and random.uniform(rng) < _SCOUTING_SHARE:
         _scout(rng, g, path, t, angle)
     # The metric's normal turns back after half a turn. Lengths vary, so that none resonates.
-    quarters = 1 + 3 * random.uniform(rng) * max(t.return_time / math.pi - 1.1, 0)
+    mean = t.stretch * (1 + 1.5 * max(t.return_time / math.pi - 1.1, 0))
+    quarters = 1 + 2 * random.uniform(rng) * (mean - 1)
     steps = int(min(quarter * quarters + random.uniform(rng), t.most_steps))
     is_short = random.uniform(rng) < _SHORT_SHARE
     if is_short:
@@ -155,13 +191,11 @@ def update(
     )
     # A wall is met whatever the step size, so only the error before it counts.
     if tuning and not is_short:
-        t.adaptations += 1
-        shortfall = t.acceptance - math.exp(min(gain, 0.0))
-        t.quarter_steps *= math.exp(2 * shortfall / (2 + t.adaptations) ** 0.6)
-        t.quarter_steps = max(1.0, min(t.quarter_steps, 1e9))
+        _adapt_step(t, gain)
     report.diverging, report.effort = 0, report.steps / t.typical_steps
     if diverged:
         height, gain = _retry(g, path, t.height, angle, steps, report)
+    t.failed = t.failed + 1 if height == -math.inf else 0
     report.accept = metropolis.decide(rng, status, t.height, height, gain + t.height - height)
     if report.accept:
         t.height = height

@@ -13,6 +13,7 @@ from custom_steps.kernels.frames import Handle, Reals, call, select
 from custom_steps.kernels.jit import inlined, kernel
 
 WHITEN, DISPLACE = 0, 1
+AFRESH = 1  # Tells `measure` to forget the draws so far.
 _SETTLING_SWEEPS, _SWEEPS_REMEMBERED = 16, 500
 _MOST_NEWTON_STEPS = 30
 
@@ -46,13 +47,6 @@ class Window:
     length: float
     draws: float = 0
     moves: float = 0
-
-
-class Diagonal(NamedTuple):
-    scales: Reals
-    # Over the window, of the positions and then of the gradients.
-    means: Reals
-    squares: Reals
 
 
 @kernel
@@ -130,6 +124,15 @@ def learn(g: Geometry, learner: Learner) -> bool:
     return learner.sweeps <= _SETTLING_SWEEPS + 1
 
 
+@kernel
+def escape(g: Geometry, learner: Learner) -> None:
+    """Climb off a slope so steep that every path fails, as where a start overflows."""
+    call(g.measure, AFRESH, 1.0)
+    _line_search(g, 0.0)
+    call(g.measure, AFRESH, 1.0)
+    learner.sweeps = 0
+
+
 @inlined
 def is_complete(window: Window) -> bool:
     """Whether the window has all of its draws, in which case the next one begins."""
@@ -137,27 +140,3 @@ def is_complete(window: Window) -> bool:
         return False
     window.draws, window.moves, window.length = 0, 0, 1.5 * window.length
     return True
-
-
-@kernel
-def apply_diagonal(vector: Reals, scales: Reals) -> None:
-    for i in range(vector.size):
-        vector[i] *= scales[i]
-
-
-@kernel
-def measure_diagonal(
-    density: Handle, position: Reals, gradient: Reals, d: Diagonal, window: Window
-) -> None:
-    """Each squared scale is sd(position) / sd(gradient) (Seyboldt and others, 2026)."""
-    n = position.size
-    call(density, 0, 0.0)
-    window.draws += 1
-    for k in range(2 * n):
-        gap = (position[k] if k < n else gradient[k - n]) - d.means[k]
-        d.squares[k] = d.squares[k] + gap**2 * (1 - 1 / window.draws) if window.draws > 1 else 0.0
-        d.means[k] += gap / window.draws
-    if is_complete(window):
-        for i in range(n):
-            scale = (d.squares[i] / d.squares[n + i]) ** 0.25
-            d.scales[i] = scale if 0 < scale < math.inf else d.scales[i]

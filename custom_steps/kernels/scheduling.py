@@ -97,7 +97,7 @@ def note_others(w: Watch) -> None:
 
 
 @kernel
-def _count_in(w: Watch, seen: float) -> None:
+def count_in(w: Watch, seen: float) -> None:
     for i in range(w.stored.size):
         value = _value(w, i)
         if seen == 1:
@@ -116,7 +116,7 @@ def _time(squares: float, jumps: float, seen: float) -> float:
 
 
 @kernel
-def _correlation_time(w: Watch, seen: float) -> float:
+def correlation_time(w: Watch, seen: float) -> float:
     """The elements' longest. It is infinite if none has moved."""
     longest = 0.0
     for i in range(w.jumps.size):
@@ -150,11 +150,11 @@ def review(w: Watch, ledger: Ledger, turn: Turn, trial: Trial) -> None:
     if length < _SHORTEST_PERIOD or not 0 < period < _PERIODS - 1 or seen < 1:
         trial.excess = ledger.excess
         return
-    _count_in(w, seen)
+    count_in(w, seen)
     if done < length - 1:
         return
     cost = max(1 + (ledger.excess - trial.excess) / seen, 1e-3)
-    price, is_last = _correlation_time(w, seen) * cost, period == _PERIODS - 2
+    price, is_last = correlation_time(w, seen) * cost, period == _PERIODS - 2
     if turn.starts_on:
         is_better = turn.share == 1 and (period != 1 or _gain(w, seen) * (cost - turn.cost) > cost)
     elif turn.share == 1:
@@ -177,7 +177,7 @@ def set_pace(w: Watch, ledger: Ledger, pace: Pace) -> None:
     if seen < 1:
         pace.excess = ledger.excess
         return
-    _count_in(w, seen)
-    time, cost = _correlation_time(w, seen), 1 + (ledger.excess - pace.excess) / seen
+    count_in(w, seen)
+    time, cost = correlation_time(w, seen), 1 + (ledger.excess - pace.excess) / seen
     if seen >= _SHORTEST_FOR_PACE and time < math.inf:
         pace.passes = int(max(1.0, min(time / _SWEEPS_PER_PASS, pace.most, pace.budget / cost)))

@@ -34,7 +34,8 @@ ROWS_FOR_NORMALITY = 15  # For each coefficient. With so many, a regression is n
 ROWS_PER_SITE = 5  # With so many smooth terms, one element is concave enough for Newton.
 # A Hamiltonian path's steps on ample data, and how many more at `ROWS_FOR_NORMALITY`.
 CONCAVE_PATH, OTHER_PATH = (1.5, 1.0), (2.5, 2.0)
-PATH_STEPS = 20  # In a Hamiltonian path through a hierarchy.
+PATH_STEPS = 20  # In a Hamiltonian path where the data are few.
+ROUGH_PATH = 10  # In one through a hierarchy, whose metric is learnt from draws.
 SHORT_PATH_LIMIT = 127  # For a path that should be short, or that other steps can do without.
 
 DEARER_WHEN_COLLAPSED = 6  # Beyond this, an integral has made each element read the others' rows.

@@ -7,7 +7,7 @@ derivative then costs a few times what the computation does (Griewank and Walthe
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,6 +15,7 @@ import numpy as np
 
 from custom_steps.structure.condensing import alike_rows
 from custom_steps.structure.factors import Declined
+from custom_steps.structure.grids import as_grid
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import (
     Apply,
@@ -34,7 +35,7 @@ from custom_steps.symbolic.expressions import (
 from custom_steps.symbolic.operations import OPERATIONS
 from custom_steps.symbolic.rewriting import Substitution, gather, total
 
-_SHORT = 8  # Axes up to this long come first, so that vector instructions get the long ones.
+_SHORT = 8  # The compiler unrolls a loop this short.
 
 
 @dataclass(frozen=True)
@@ -113,18 +114,33 @@ class Tape:
     def _within(self, expr: Expr, rows: int, in_a_sum: bool = False) -> Expr:
         if expr in self._staged:
             return self._staged[expr]
+        if isinstance(expr, Read) and self._moves(expr) and 2 * _size(expr.loops) <= rows:
+            return self._in_order(expr)
         if not (self._moves(expr) and isinstance(expr, Apply | Total)):
             return expr
         if (key := (expr, rows, in_a_sum)) not in self._inline:
             is_shared = 2 * _size(_axes(expr)) <= rows
             if isinstance(expr, Total):
-                is_apart = is_shared or in_a_sum or not is_plain(expr)
+                is_apart = is_shared or in_a_sum or not is_plain(expr) or _is_by_columns(expr)
             else:
                 is_apart = in_a_sum or (is_shared and bool(expr.loops) and _is_work(expr))
             if is_apart:
                 return self._stage(expr)
             self._inline[key] = self._by_kinds(expr) or self._opened(expr, rows)
         return self._inline[key]
+
+    def _in_order(self, read: Read) -> Read:
+        """Elements that are looked up many times are first copied to where they lie in order."""
+        if (
+            len(read.axes) != 1
+            or not read.position.static
+            or not np.diff(read.position.values, 2).any()
+        ):
+            return read
+        result = self._new(_size(read.axes), *read.bounds, read.integer)
+        self.steps.append(Stage(result, Assignment(read.axes, places(read.axes), read)))
+        self._staged[read] = copied = Read(result, places(read.axes))
+        return copied
 
     def _opened(self, expr: Expr, rows: int) -> Expr:
         if isinstance(expr, Total):
@@ -175,6 +191,11 @@ class Tape:
             found = self._by_groups(expr)
         elif is_plain(expr, "logaddexp"):
             found = self._stage(total("logaddexp", expr.axis, expr.body))
+        elif _is_by_columns(expr):
+            assert isinstance(expr, Total)
+            result, at = self._new(_size(expr.loops), *expr.bounds), places(in_order(expr.loops))
+            self._add_up(result, tuple(in_order([*expr.loops, expr.axis])), at, expr.body)
+            found = Read(result, at)
         elif (found := self._by_kinds(expr)) is None:  # type: ignore[assignment]
             axes = _axes(expr)
             plain = [Axis(axis.size) if axis.selector else axis for axis in axes]
@@ -196,14 +217,20 @@ class Tape:
             raise Declined(f"we have no derivative of {expr.fold} within groups")
         entry, counts = Axis(expr.groups.rows.size), np.diff(expr.groups.starts)
         body = gather(expr.body, expr.axis, Const(expr.groups.rows, [entry]))
-        others = [axis for axis in body.loops if axis != entry]
+        others, groups = (
+            [x for x in body.loops if x != entry],
+            np.repeat(np.arange(counts.size), counts),
+        )
 
         def place(group: Const) -> Const:
             return alg.combine(lambda rest, own: rest * counts.size + own, places(others), group)
 
         result = self._new(_size(others) * counts.size, *expr.bounds)
-        groups = Const(np.repeat(np.arange(counts.size), counts), [entry])
-        self._add_up(result, (*others, entry), place(groups), body)
+        if grid := as_grid(entry, body, groups):
+            axes, at, body = [grid.minor, grid.major], Const(grid.keys, [grid.major]), grid.value
+        else:
+            axes, at = [entry], Const(groups, [entry])
+        self._add_up(result, tuple(in_order([*others, *axes])), place(at), body)
         return Read(result, place(expr.group))
 
     def _add_up(self, result: Variable, axes: tuple[Axis, ...], at: Const, body: Expr) -> None:
@@ -223,7 +250,17 @@ def _size(axes: Sequence[Axis]) -> int:
 def _axes(expr: Expr) -> list[Axis]:
     """The axes of the smallest table that holds an expression's values."""
     axes = expr.axes if _size(expr.axes) < _size(expr.loops) else expr.loops
-    return sorted(axes, key=lambda axis: (axis.size > _SHORT, axis.size))
+    return in_order(axes)
+
+
+def in_order(axes: Iterable[Axis]) -> list[Axis]:
+    """The order of arrays and of loops. Vector instructions get the longest axis."""
+    return sorted(axes, key=lambda axis: axis.size)
+
+
+def _is_by_columns(expr: Expr) -> bool:
+    """Whether a sum for each of many rows is quicker a column at a time."""
+    return is_plain(expr) and _SHORT < expr.axis.size < max((x.size for x in expr.loops), default=0)
 
 
 def _is_costly(expr: Expr) -> bool:

@@ -9,7 +9,7 @@ from custom_steps.updates.exact.family import Draw
 from custom_steps.updates.exact.gaussian import Gaussian
 from custom_steps.updates.exact.labels import Labels
 from custom_steps.updates.exact.network import Network
-from custom_steps.updates.metrics import Dense, Diagonal, Sparse
+from custom_steps.updates.metrics import Dense, LowRank, Sparse
 from custom_steps.updates.move import Move as Move
 from custom_steps.updates.moves.exchange import Exchange
 from custom_steps.updates.moves.gibbs import Forward, Gibbs
@@ -30,7 +30,6 @@ __all__ = [
     "Conjugate",
     "Declined",
     "Dense",
-    "Diagonal",
     "Draw",
     "Exchange",
     "Forward",
@@ -40,6 +39,7 @@ __all__ = [
     "Independence",
     "Labels",
     "LogitWalk",
+    "LowRank",
     "MetropolisHastings",
     "Multiplicative",
     "Network",

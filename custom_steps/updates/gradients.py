@@ -15,7 +15,8 @@ from custom_steps.compiler.tabulation import is_long
 from custom_steps.kernels import faults, loop, simd
 from custom_steps.structure.derivatives import Partial, adjoints, partials
 from custom_steps.structure.factors import Declined, Density, Factor
-from custom_steps.structure.tape import Call, Stage, Tape, places
+from custom_steps.structure.grids import as_grid
+from custom_steps.structure.tape import Call, Stage, Tape, in_order, places
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import (
     ONE,
@@ -45,11 +46,11 @@ def density_and_gradient(code: Code, block: Block, gradient: Buffer) -> Routine:
     whole, own = Density.of(block.conditional.factors), block.variables
     tape, routine = Tape(own), block.start_density()
     terms = [
-        (rows, tape.rewritten(staged(code, Density(ONE, value), own, whole.value).value, rows.size))
+        _on_tape(tape, rows, staged(code, Density(ONE, value), own, whole.value).value)
         for rows, value in _by_rows(block.conditional.factors)
     ]
     allowed = tape.without_sources(staged(code, Density(whole.allowed, ZERO), own).allowed)
-    passes = [_Pass(Assignment((rows,), ZERO, value), tape.moving) for rows, value in terms]
+    passes = [_Pass(term, tape.moving) for term in terms]
     backward = _Backward(
         tape, passes, {x: (gradient, at) for x, at in zip(own, block.offsets, strict=False)}
     )
@@ -75,6 +76,14 @@ def _by_rows(factors: Sequence[Factor]) -> Iterator[tuple[Axis, Expr]]:
     for factor in (factor for factor in factors if not factor.is_constraint):
         terms.setdefault(factor.rows, []).append(factor.value)
     return ((rows, alg.add(*values)) for rows, values in terms.items())
+
+
+def _on_tape(tape: Tape, rows: Axis, value: Expr) -> Assignment:
+    """A term that is to be added up over its rows."""
+    axes, value = [rows], tape.without_sources(value)
+    if grid := as_grid(rows, value):
+        axes, value = in_order([grid.minor, grid.major]), grid.value
+    return Assignment(tuple(axes), ZERO, tape.rewritten(value, math.prod(x.size for x in axes)))
 
 
 class _Pass:
@@ -126,12 +135,12 @@ class _Pass:
 
     def write_partials(self, code: Code, sums: Adjoints, bound: Collection[Axis] = ()) -> None:
         for part in self.partials:
-            axes = [axis for axis in (*self.axes, *part.inner) if axis not in bound]
-            apart = [axis for axis in axes if axis not in part.read.loops and is_long(axis)]
+            axes = in_order(axis for axis in (*self.axes, *part.inner) if axis not in bound)
             share, (array, offset) = part.slope, sums[part.read.variable]
-            for axis in reversed(apart):  # A sum can be vectorised, but not repeated stores.
-                share = total("add", axis, share)
-            with code.loops(sorted((axis for axis in axes if axis not in apart), key=is_long)):
+            # A sum can be vectorised, but not repeated stores to one element.
+            if axes and is_long(axes[-1]) and axes[-1] not in part.read.loops:
+                share = total("add", axes.pop(), share)
+            with code.loops(axes):
                 at = alg.combine(np.add, part.read.position, Const(offset))
                 code.accumulate(array, code.position(at), code.value(share))
 
@@ -198,7 +207,7 @@ class _Backward:
                     step.function, step.result, step.arguments, *(x.shape for x in step.arguments)
                 )
                 for one in (one for one in own if one.slopes):
-                    with code.loops(sorted(one.axes, key=is_long)):
+                    with code.loops(one.axes):
                         one.write_values(code)
                 continue
             if step.adds:
@@ -247,9 +256,7 @@ def _on_arrays(recurrence: Recurrence, call: Call) -> list[Assignment]:
         (recurrence.history, *recurrence.arguments), (call.result, *call.arguments), strict=True
     )
     substitute = Substitution(variables={own: partial(Read, array) for own, array in pairs})
-    ordered = (
-        (x, tuple(sorted(x.axes, key=is_long))) for x in (*recurrence.starts, *recurrence.steps)
-    )
+    ordered = ((x, tuple(in_order(x.axes))) for x in (*recurrence.starts, *recurrence.steps))
     return [Assignment(axes, x.at, substitute(x.value)) for x, axes in ordered]
 
 
@@ -259,14 +266,15 @@ def _clear(code: Code, array: Storage) -> None:
 
 
 def _write_sum(code: Code, one: _Pass) -> str:
-    value, weight, shares = _without_logarithms(one.value)
-    (rows,) = one.axes
-    buffer, density = Buffer(rows.size), code.let("0.0")
-    with code.loop(rows) as row:
+    value, weight, shares = (
+        _without_logarithms(one.value) if is_long(one.axes[-1]) else (one.value, 0, ZERO)
+    )
+    buffer, density = Buffer(math.prod(axis.size for axis in one.axes)), code.let("0.0")
+    with code.loops(one.axes):
         height, share = one.write_values(code, value, shares)
         code.line(f"{density} += {height}")
         if weight:
-            code.store(buffer, row, share)
+            code.store(buffer, code.flat_index(one.axes), share)
     if weight:
         code.line(
             f"{density} += {code.argument(weight)} * {code.invocation(simd.sum_of_logs, buffer)}"
@@ -276,6 +284,9 @@ def _write_sum(code: Code, one: _Pass) -> str:
 
 def _without_logarithms(value: Expr) -> tuple[Expr, float, Expr]:
     """`value` as a rest plus a number times the log of some shares, which sum more quickly."""
+    if value.op == "where" and value.args[2] == ZERO:
+        rest, number, shares = _without_logarithms(value.args[1])
+        return alg.where(value.args[0], rest, ZERO), number, alg.where(value.args[0], shares, ONE)
     for term in alg.terms(value):
         weight, base = alg.split_coefficient(term)
         if weight.axes or base.op not in ("softplus", "log_shares"):

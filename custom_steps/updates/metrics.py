@@ -10,7 +10,7 @@ import numpy as np
 from custom_steps.compiler.code import Code, kernel_routine
 from custom_steps.compiler.routines import Buffer, Bundle, Record, Routine
 from custom_steps.compiler.source import ELEMENT, VALUE
-from custom_steps.kernels import dense, metric, metropolis
+from custom_steps.kernels import dense, low_rank, metric, metropolis
 from custom_steps.structure.gaussian import GaussianSystem
 from custom_steps.structure.links import Link, links_of
 from custom_steps.symbolic import algebra as alg
@@ -19,6 +19,8 @@ from custom_steps.updates.blocks import Block
 from custom_steps.updates.conditional import Conditional
 from custom_steps.updates.exact.gaussian import Solver, factorising
 from custom_steps.updates.operations import SPARSE
+
+_REMEMBERED, _MOST_DIRECTIONS = 150, 32  # The draws that a low-rank metric rests on, and its rank.
 
 
 class Metric(ABC):
@@ -47,15 +49,17 @@ class Metric(ABC):
         return 2 * steps * conditional.size
 
 
-class Diagonal(Metric):
-    """A scale for each element, from the spread of the draws and of their gradients."""
+class LowRank(Metric):
+    """A scale for each element and a few directions, from the draws and their gradients."""
 
     def _routines(self, code: Code) -> tuple[Routine, Routine]:
-        n, window = self.block.size, Record.of(metric.Window(10))
-        scales = Buffer(n, initial=1.0)
-        sums = Bundle(metric.Diagonal, scales=scales, means=Buffer(2 * n), squares=Buffer(2 * n))
-        measure = kernel_routine(metric.measure_diagonal, *self._at.values(), sums, window)
-        return kernel_routine(metric.apply_diagonal, self.vector, scales), measure
+        n, window = self.block.size, Record.of(low_rank.Window())
+        rank = min(n, _MOST_DIRECTIONS)
+        rows = {name: Buffer(_REMEMBERED * n) for name in ("draws", "gradients")}
+        rows |= {"directions": Buffer(rank * n), "weights": Buffer(_REMEMBERED + rank)}
+        arrays = Bundle.of_vectors(low_rank.LowRank, rank**2, scales=Buffer(n, initial=1.0), **rows)
+        measure = kernel_routine(low_rank.measure, *self._at.values(), arrays, window, ELEMENT)
+        return kernel_routine(low_rank.apply, self.vector, arrays, window, ELEMENT), measure
 
 
 class Ellipse:

@@ -193,7 +193,7 @@ MOVES = {
     "logit walk": u.LogitWalk(),
     "independence": u.Independence(),
     "dense": u.Hamiltonian(u.Dense, most_steps=15),
-    "diagonal": u.Hamiltonian(u.Diagonal, most_steps=15),
+    "diagonal": u.Hamiltonian(u.LowRank, most_steps=15),
     "sparse": u.Hamiltonian(u.Sparse),
     "newton": u.Newton(),
     "conjugate": u.Draw(u.Conjugate),

@@ -8,6 +8,7 @@ MAIN_RULES = (
     linear.conjugates,
     smooth.single_variables,
     smooth.blocks,
+    smooth.whole_groups,
     discrete.single_variables,
     discrete.networks,
     reaching.atoms,

@@ -27,7 +27,8 @@ def interweaving(survey: Survey) -> Iterator[Candidate]:
             if (found := _symmetry(survey, effect, kind)) is not None:
                 target = Target(list(found.moved)).along(kind)
                 # Where the data pin a centred effect down, the main steps alone do better.
-                offer = partial(survey.supplement, target, on_trial=found.centred)
+                is_doubtful = found.centred or survey.moves_together(*found.moved)
+                offer = partial(survey.supplement, target, on_trial=is_doubtful)
                 yield offer(Draw(Gaussian), passes=Mixing.JOINT)
                 yield offer(updates.Slice(), passes=Mixing.SLICED)
 
@@ -65,11 +66,14 @@ def wider_moves(survey: Survey) -> Iterator[Candidate]:
 def _collapsed(survey: Survey, block: Group) -> Iterator[Target]:
     """The parameters of a block that a main step draws, with that block integrated out."""
     structure, integers = survey.structure, [x for x in block if x.discrete]
-    if sum(x.size for x in integers) > 1 and integers[0].name not in survey.graphs.lattices:
+    if (
+        integers == block
+        and sum(x.size for x in integers) > 1
+        and integers[0].name not in survey.graphs.lattices
+    ):
         own = [x for x in survey.reals if involving(structure.blanket(*integers), [x])]
         is_alone = survey.is_separable(*integers)
-        if is_alone or block == integers:
-            yield Target(own).without(integers, Labels if is_alone else Network)
+        yield Target(own).without(integers, Labels if is_alone else Network)
     elif set(block) <= set(survey.reals).difference(survey.inexact):
         found = (_symmetry(survey, x, rescaling) for x in block)
         scales = unique(list(symmetry.moved)[1] for symmetry in found if symmetry)

@@ -15,7 +15,8 @@ from custom_steps.structure.factors import Declined
 from custom_steps.structure.gaussian import is_unbounded
 from custom_steps.structure.links import links_of
 from custom_steps.symbolic.expressions import Variable, unique
-from custom_steps.updates import Move
+from custom_steps.updates import Labels, Move, Target
+from custom_steps.updates.exact.enumeration import FEW_VALUES, Choices
 from custom_steps.updates.metrics import Metric
 
 
@@ -41,11 +42,57 @@ def blocks(survey: Survey) -> Iterator[Candidate]:
         if sum(x.size for x in group) > 1:
             note = survey.reason(group)
             stage = Stage.LOCATIONS if set(group) & set(linear) else Stage.PARAMETERS
+            # A move that mixes scales with linear terms is blind to what other moves can use.
+            is_blind = not (_is_linear(survey, group) or _is_tangled(survey, group))
+            waits = (
+                Mixing.ENTANGLED
+                if is_blind
+                else Mixing.SINGLE
+                if _shares_data(survey, group)
+                else 1
+            )
             for move, passes in joint_moves(survey, group):
-                yield survey.offer(group, move, passes, stage, note=note)
-            yield survey.offer(group, NUTS(), Mixing.JOINT, stage, note=note)
+                yield survey.offer(group, move, waits * passes, stage, note=note)
+            yield survey.offer(group, NUTS(), waits * Mixing.JOINT, stage, note=note)
             if len(group) > 1:
                 yield survey.offer(group, updates.Slice(), Mixing.LAST_RESORT, note=note)
+
+
+def whole_groups(survey: Survey) -> Iterator[Candidate]:
+    """All linked reals at once, even those with exact draws, and without any labels among them."""
+    labels = [x for x in survey.variables if x.discrete and x.size > 1]
+    for group in survey.linked([*survey.reals, *labels]):
+        reals, own = ([x for x in group if x.discrete == kind] for kind in (False, True))
+        inexact = [x for x in reals if x in survey.inexact]
+        if not inexact or len(own) > 1 or (not own and inexact == reals):
+            continue
+        if (
+            survey.is_separable(*own) and Choices(*own).count <= FEW_VALUES
+            if own
+            else _is_tangled(survey, reals)
+        ):
+            target = Target(reals).without(own, Labels) if own else Target(reals)
+            for move, passes in joint_moves(survey, reals, is_collapsed=bool(own)):
+                yield survey.offer(target, move, passes, note=survey.reason(reals))
+
+
+def _is_tangled(survey: Survey, group: Group) -> bool:
+    """Whether its arrays are more than the terms of a generalised linear model."""
+    arrays = [x for x in group if x.size > 1 and (x in survey.inexact or is_unbounded(x))]
+    if not arrays or survey.is_slow([x for x in group if x.size == 1]):
+        return True
+    try:
+        links_of(arrays, survey.structure.factors)
+    except Declined:
+        return True
+    return False
+
+
+def _shares_data(survey: Survey, group: Group) -> bool:
+    """Whether other variables meet these in the density of some data, other than as a scale."""
+    observed = (f for f in survey.structure.blanket(*group) if f.origin not in survey.graphs.rvs)
+    others = {x for f in observed for x in f.value.variables}.difference(group)
+    return any(x.size > 1 or x in survey.inexact for x in others if x in survey.variables)
 
 
 def joint_moves(
@@ -72,7 +119,13 @@ def joint_moves(
     is_rough = is_collapsed or is_hierarchy
     climbs = is_linear or not (is_rough or crowding > 1 or any(map(survey.has_parents, group)))
     path = updates.Hamiltonian(
-        fixed_metric(group), constants.PATH_STEPS if is_rough else steps, climbs=climbs
+        fixed_metric(group) if climbs else updates.LowRank,
+        constants.ROUGH_PATH
+        if is_rough and not is_linear
+        else constants.PATH_STEPS
+        if is_rough
+        else steps,
+        climbs=climbs,
     )
     if climbs or not is_alone:
         path = replace(path, most_steps=constants.SHORT_PATH_LIMIT)
@@ -84,7 +137,7 @@ def joint_moves(
 
 
 def fixed_metric(group: Group) -> type[Metric]:
-    return updates.Dense if sum(x.size for x in group) <= constants.MOST_DENSE else updates.Diagonal
+    return updates.Dense if sum(x.size for x in group) <= constants.MOST_DENSE else updates.LowRank
 
 
 def _rows_of_data(survey: Survey, group: Group) -> int:

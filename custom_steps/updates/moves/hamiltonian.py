@@ -12,7 +12,7 @@ import numpy as np
 from custom_steps.compiler.code import Code, kernel_routine
 from custom_steps.compiler.routines import RNG, STATUS, Buffer, Bundle, Record
 from custom_steps.compiler.source import TUNING
-from custom_steps.kernels import hamiltonian, metric
+from custom_steps.kernels import hamiltonian, metric, scheduling
 from custom_steps.structure.factors import Declined
 from custom_steps.structure.gaussian import is_unbounded
 from custom_steps.updates.blocks import Block
@@ -60,8 +60,17 @@ class Hamiltonian(Move):
             learner = Record.of(metric.Learner(own.interval, self.climbs))
             path = Bundle.of_vectors(hamiltonian.Path, n, start=_point(n), end=_point(n))
             settings = self.target_accept, self.typical_steps, self.most_steps, free.is_closed
-            state = own.geometry, learner, path, Record.of(hamiltonian.Tuning(*settings)), report
+            tuning = Record.of(hamiltonian.Tuning(*settings))
+            state = own.geometry, learner, path, tuning, report
             code.run(kernel_routine(hamiltonian.update, RNG, STATUS, *state, TUNING), TUNING)
+            if free.is_closed:  # Otherwise, slow mixing may be the doing of other steps.
+                plain: dict[str, Any] = {
+                    "stored": block.position,
+                    "packings": np.zeros(n, np.int64),
+                }
+                watch = Bundle.of_vectors(scheduling.Watch, n, **plain)
+                with code.block(f"if {TUNING}"):
+                    code.run(kernel_routine(hamiltonian.adapt_stretch, watch, tuning))
 
     def operations(self, conditional: Conditional) -> float:
         step = _GRADIENT * conditional.operations + TRIAL_VALUE + 10 * conditional.size
