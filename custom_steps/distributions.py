@@ -11,6 +11,7 @@ from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.distribution import Discrete
 from pymc.distributions.shape_utils import get_support_shape, rv_size_is_none
 from pymc.pytensorf import rvs_in_graph
+from pytensor.raise_op import Assert
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
@@ -93,8 +94,8 @@ class Ising(Discrete):
 
 class MarkovChainRV(RandomVariable):
     name = "markov_chain"
-    # The last parameter only carries the chain's length.
-    signature = "(k),(k,k),(t)->(t)"
+    # There is one matrix, or one for each move. The last parameter only carries the chain's length.
+    signature = "(k),(m,k,k),(t)->(t)"
     dtype = "int64"
     _print_name = ("MarkovChain", r"\operatorname{MarkovChain}")
 
@@ -102,13 +103,14 @@ class MarkovChainRV(RandomVariable):
     def rng_fn(cls, rng: np.random.Generator, *args: Any) -> NDArray[np.int64]:
         initial, transition, times, size = args
         if size is None:
-            size = np.broadcast_shapes(initial.shape[:-1], transition.shape[:-2], times.shape[:-1])
-        rows = np.broadcast_to(transition, (*size, *transition.shape[-2:])).cumsum(-1)
+            size = np.broadcast_shapes(initial.shape[:-1], transition.shape[:-3], times.shape[:-1])
+        rows = np.broadcast_to(transition, (*size, *transition.shape[-3:])).cumsum(-1)
         cumulative = initial.cumsum(-1)
         states = np.empty((*size, times.shape[-1]), dtype=np.int64)
         for t, u in enumerate(rng.random((times.shape[-1], *size, 1))):
             states[..., t] = (u * cumulative[..., -1:] >= cumulative[..., :-1]).sum(-1)
-            cumulative = np.take_along_axis(rows, states[..., t, None, None], -2)[..., 0, :]
+            matrix = rows[..., t % rows.shape[-3], :, :]
+            cumulative = np.take_along_axis(matrix, states[..., t, None, None], -2)[..., 0, :]
         return states
 
 
@@ -121,6 +123,14 @@ class MarkovChain(Discrete):
         The probabilities of the first state.
     transition : array of shape (..., K, K)
         Row i holds the probabilities of the state that follows state i.
+    by_time : bool, default False
+        If true, `transition` has the shape (..., T - 1, K, K): a matrix for each move in turn.
+    start : int or array of shape (...), optional
+        The time at which each chain has its first state. It stays in that state until then.
+
+    Notes
+    -----
+    Where some states are known, pass them as `observed=`, with NaN for the others.
     """
 
     rv_op = MarkovChainRV()
@@ -130,24 +140,45 @@ class MarkovChain(Discrete):
 
     @classmethod
     def dist(
-        cls, initial: ArrayLike, transition: ArrayLike, length: Any = None, **kwargs: Any
+        cls,
+        initial: ArrayLike,
+        transition: ArrayLike,
+        length: Any = None,
+        *,
+        by_time: bool = False,
+        start: Any = None,
+        **kwargs: Any,
     ) -> TensorVariable:
         first, rows = (pt.as_tensor(x).astype("float64") for x in (initial, transition))
-        if first.ndim < 1 or rows.ndim < 2:
-            raise ValueError("a Markov chain needs a vector `initial` and a matrix `transition`")
-        length = _shape_from_keywords(1, kwargs) if length is None else length
-        return super().dist([first, rows, pt.zeros((length[0],))], **kwargs)
+        if first.ndim < 1 or rows.ndim < 2 + by_time:
+            kind = "a matrix for each move in" if by_time else "a matrix"
+            raise ValueError(f"a Markov chain needs a vector `initial` and {kind} `transition`")
+        (length,) = _shape_from_keywords(1, kwargs) if length is None else length
+        if by_time:
+            message = "with by_time=True, `transition` needs one matrix fewer than there are times"
+            rows = Assert(message)(rows, pt.eq(rows.shape[-3], length - 1))
+        else:
+            rows = rows[..., None, :, :]
+        if start is not None:
+            start = pt.as_tensor(start)
+            is_time = (start >= 0) & (start < length) & pt.eq(start, pt.floor(start))
+            start = Assert("each `start` must be one of the times 0, ..., T - 1")(
+                start, is_time.all()
+            )
+            waits = pt.arange(length - 1) < start[..., None]
+            rows = pt.where(waits[..., None, None], pt.eye(rows.shape[-1]), rows)
+        return super().dist([first, rows, pt.zeros((length,))], **kwargs)
 
     def support_point(rv: Any, size: Any, initial: Any, transition: Any, times: Any) -> Any:
-        first, _ = pt.broadcast_arrays(initial.argmax(-1), transition[..., 0, 0])
+        first, _ = pt.broadcast_arrays(initial.argmax(-1), transition[..., 0, 0, 0])
         return _with_batch(first[..., None] + times.astype("int64"), size, 1)
 
     def logp(value: Any, initial: Any, transition: Any, times: Any) -> TensorVariable:
         states = initial.shape[-1]
-        safe = pt.clip(value, 0, states - 1)
-        moves = safe[..., :-1], safe[..., 1:]
+        safe = pt.clip(value, 0, states - 1).astype("int64")
+        moves = pt.arange(value.shape[-1] - 1) % transition.shape[-3], safe[..., :-1], safe[..., 1:]
         density = pt.log(_per_chain(initial, 1, safe[..., :1])).sum(-1)
-        density += pt.log(_per_chain(transition, 2, *moves)).sum(-1)
+        density += pt.log(_per_chain(transition, 3, *moves)).sum(-1)
         return check_parameters(
             pt.switch(((value >= 0) & (value < states)).all(-1), density, -np.inf),
             *(p >= 0 for p in (initial, transition)),

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from pytensor.tensor import TensorVariable
 
-from custom_steps.compiler.code import Code
+from custom_steps.compiler.code import Code, in_turn
 from custom_steps.compiler.routines import STATUS, Buffer, Memory, Routine
 from custom_steps.compiler.source import ELEMENT
 from custom_steps.graphs.interpreter import Compiled, Program
@@ -26,16 +26,19 @@ def term_routine(structure: Structure) -> tuple[Routine, Buffer]:
     """
 
     def write() -> tuple[Routine, Buffer]:
-        names, code = list(structure.graphs.terms), Code()
-        terms = Buffer(len(names))
-        densities = [Density.of([f for f in structure.factors if f.origin == n]) for n in names]
-        values = code.values(*(density.value for density in densities))
-        with code.block(f"if {ELEMENT}", writes=structure.variables.values()):
-            for k, (density, value) in enumerate(zip(densities, values, strict=True)):
+        by_origin: dict[str, list[Factor]] = {name: [] for name in structure.graphs.terms}
+        for factor in structure.factors:
+            by_origin[factor.origin].append(factor)
+        terms, parts = Buffer(len(by_origin)), []
+        for k, density in enumerate(map(Density.of, by_origin.values())):
+            code = Code()
+            value = stored = code.value(density.value)
+            with code.block(f"if {ELEMENT}", writes=density.allowed.variables):
                 if density.allowed != ONE:
-                    value = f"{value} if {code.test(density.allowed)} else -math.inf"
-                code.store(terms, str(k), value)
-        return code.routine(" + ".join(values)), terms
+                    stored = f"{value} if {code.test(density.allowed)} else -math.inf"
+                code.store(terms, code.argument(k), stored)
+            parts.append(code.routine(value))
+        return in_turn(parts), terms
 
     return structure.remember("term routine", write)
 

@@ -20,7 +20,7 @@ from custom_steps.compiler.routines import (
     Routine,
     Storage,
 )
-from custom_steps.compiler.source import Operand
+from custom_steps.compiler.source import ELEMENT, VALUE, Operand
 from custom_steps.compiler.tabulation import VECTORISABLE, is_long, is_long_sum, is_test
 from custom_steps.kernels import loop
 from custom_steps.kernels.special import LARGEST_TERMS
@@ -317,6 +317,22 @@ def kernel_routine(kernel: Callable[..., Any], *arguments: Operand) -> Routine:
         return code.routine(f"float64({call})")
     code.line(call)
     return code.routine()
+
+
+def in_turn(routines: Sequence[Routine]) -> Routine:
+    """Runs some routines on its own element, and returns the sum of their results.
+
+    Numba's time grows faster than a routine's length, and like routines are compiled only once. So
+    work for each of many variables is best written as a routine for each.
+    """
+    return Routine(
+        f"def routine(frame, {ELEMENT}, {VALUE}):\n"
+        "    total = 0.0\n"
+        "    for k in range(frame[1]):\n"
+        f"        total += call(frame[2 + k], {ELEMENT}, {VALUE})\n"
+        "    return total\n",
+        (len(routines), *routines),
+    )
 
 
 def _is_large_data(term: Expr) -> bool:

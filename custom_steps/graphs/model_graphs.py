@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -20,7 +21,7 @@ from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.basic import conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph.basic import Variable, equal_computations
+from pytensor.graph.basic import Apply, Variable, clone_get_equiv, equal_computations
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.rewriting.basic import dfs_rewriter
 from pytensor.graph.rewriting.utils import rewrite_graph
@@ -76,6 +77,7 @@ class ModelGraphs:
         # PyMC takes some truncated counts for reals, and gives them a transform.
         transformed = (rv for rv in model.free_RVs if model.rvs_to_transforms[rv])
         self.miscoded = [rv.name for rv in transformed if is_discrete(rv)]
+        self._conditioned: dict[Apply, list[Any]] = {}
         self._charts: dict[str, Chart] = {}
         self._stored: dict[str, TensorVariable] = {}
 
@@ -87,7 +89,8 @@ class ModelGraphs:
     @cached_property
     def terms(self) -> dict[str, TensorVariable]:
         """The log density of each random variable and potential, by name."""
-        logps = conditional_logp(self._replacements, warn_rvs=False).values()
+        apart = {self._given_values(rv): value for rv, value in self._replacements.items()}
+        logps = conditional_logp(apart, warn_rvs=False).values()
         pairs = zip(self._replacements, logps, strict=True)
         terms = {rv.name: _without_dims(_without_idle_check(rv, logp)) for rv, logp in pairs}
         for name, rows in self.missing_rows.items():
@@ -148,9 +151,19 @@ class ModelGraphs:
 
     def prior(self, name: str) -> TensorVariable:
         """The random variable itself, given its parents' values."""
-        rv = self.rvs[name]
-        parents = {other: value for other, value in self._replacements.items() if other is not rv}
-        return replace_rvs_by_values([rv], rvs_to_values=parents)[0]
+        return self._given_values(self.rvs[name])
+
+    def _given_values(self, rv: TensorVariable) -> TensorVariable:
+        """Only as far back as its parents is read, or a long chain would take quadratic time."""
+        if (node := rv.owner) not in self._conditioned:
+            parents = {
+                x: self._replacements[x]
+                for x in ancestors(node.inputs, self._replacements)
+                if x in self._replacements
+            }
+            copies = clone_get_equiv(list(parents), node.outputs, False, False, memo=parents)
+            self._conditioned[node] = [copies[x] for x in node.outputs]
+        return self._conditioned[node][rv.index]
 
     def is_generative(self, name: str) -> bool:
         """Whether the variable's density is that of the draws that its distribution gives."""

@@ -24,6 +24,9 @@ _SLICE = 5  # The evaluations in one.
 class Tuning:
     explores: float  # Whether it must find other modes itself, as no latent draws do so for it.
     typical_evaluations: float
+    is_closed: float  # Whether the density never changes, so that its last value still holds.
+    moves: float  # That it tries to make in each update.
+    height: float = math.nan  # The log density at the last position.
     acceptance: float = 0
     t_share: float = 0.6  # Of the mixture. At first, heavy tails show how far the density reaches.
     sweeps: float = 0
@@ -95,7 +98,14 @@ def _log_parts(squares: float, n: int, odds: float) -> tuple[float, float]:
 
 @kernel
 def update(
-    rng: Rng, status: Integers, g: Geometry, d: dense.Dense, t: Tuning, report: Report, tuning: int
+    rng: Rng,
+    status: Integers,
+    g: Geometry,
+    d: dense.Dense,
+    t: Tuning,
+    last: Reals,
+    report: Report,
+    tuning: int,
 ) -> bool:
     """Make a few proposals. True if slices should follow, as they reach what proposals miss."""
     n, acceptance, share = g.position.size, t.acceptance, t.t_share
@@ -106,21 +116,27 @@ def update(
     odds += special.gammaln(0.5 * (_FREEDOM + n)) - special.gammaln(0.5 * _FREEDOM)
     dense.locate(g.vector, g.position, d)
     proposal, from_t = _log_parts(dot(g.vector, g.vector) / spread**2, n, odds)
-    here, accepted = call(g.density, 0, 0.0) - proposal, 0
+    if not (t.is_closed and metropolis.is_unmoved(g.position, last)):
+        t.height = call(g.density, 0, 0.0)
+    here, accepted = t.height - proposal, 0
+    tries = int(t.moves / max(acceptance, 0.1) + 0.5)
     # Even poor proposals are worth a few tries, as they reach other modes.
-    count = 1 + (explores or acceptance < 0.6) if tuning else n if is_poor else int(2 / acceptance)
+    count = 1 + (explores or acceptance < 0.6) if tuning else n if is_poor else tries
     for _ in range(count):
         loop.copy(g.origin, g.position)
         is_t = random.uniform(rng) < share
         variance = draws.invgamma(rng, _FREEDOM / 2, _FREEDOM / 2) if is_t else 1.0
         squares = variance * _draw(rng, g, d.centre, d.axes, spread * math.sqrt(variance))
         proposal, new_from_t = _log_parts(squares, n, odds)
-        there = call(g.density, 0, 0.0) - proposal
+        height = call(g.density, 0, 0.0)
+        there = height - proposal
         if metropolis.decide(rng, status, here, there, 0.0):
             here, from_t, accepted = there, new_from_t, accepted + 1
+            t.height = height
         else:
             loop.copy(g.position, g.origin)
     call(g.density, metropolis.STORE_ONLY, 0.0)
+    loop.copy(last, g.position)
     if tuning and not is_wide:
         t.acceptance += 0.02 * (accepted / count - acceptance)
         share += 0.03 * (special.sigmoid(from_t) - share)
@@ -129,6 +145,7 @@ def update(
     rate = (0.2 if explores else 0.3 * missed**2) if tuning else 0.6 * missed / n
     slices = is_poor or random.uniform(rng) < rate
     # This is the effort after tuning, by which a trial should judge it.
-    later = n * (1 + _SLICE) if is_poor else 2 / acceptance + 0.6 * missed * _SLICE
-    report.accept, report.effort = accepted / count, (1 + later) / t.typical_evaluations
+    later = n * (1 + _SLICE) if is_poor else tries + 0.6 * missed * _SLICE
+    report.accept = accepted / count
+    report.effort = (1 - t.is_closed + later) / t.typical_evaluations
     return slices

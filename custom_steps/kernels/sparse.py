@@ -142,3 +142,9 @@ def log_product(positives: Reals) -> float:
 def scatter(out: Reals, places: Integers, values: Reals) -> None:
     for i in range(values.size):
         out[places[i]] = values[i]
+
+
+@kernel
+def gather(out: Reals, places: Indices, values: Reals) -> None:
+    for i in range(out.size):
+        out[i] = values[places[i]]

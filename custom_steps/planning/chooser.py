@@ -16,7 +16,7 @@ from custom_steps.steps.foreign import NUTS
 from custom_steps.structure.factors import Declined
 from custom_steps.structure.model import Structure
 from custom_steps.symbolic.expressions import unique
-from custom_steps.updates import Target
+from custom_steps.updates import Labels, Network, Target
 from custom_steps.updates.move import Trait
 
 type Rule = Callable[[Survey], Iterable[Candidate]]
@@ -104,7 +104,8 @@ class _Market:
         """For the same target, a close second, and a fallback if the step needs a gradient."""
         alike = [x for x in self._prices if x is not step and x.update.target == step.update.target]
         alike.sort(key=self._prices.__getitem__)
-        close = (x for x in alike if self._prices[x] < constants.CLOSE * self._prices[step])
+        most = constants.CLOSE * step.update.move.doubt * self._prices[step]
+        close = (x for x in alike if self._prices[x] < most)
         rivals = {next(filter(self._applies, close), None): 0.0}
         if step.update.has(Trait.NEEDS_GRADIENT):
             plain = (
@@ -123,13 +124,23 @@ def _set_trials(whole: Structure, steps: Sequence[Candidate]) -> None:
     for step in steps:
         step.reschedule(cost=step.operations / total)
         if step.update.schedule.on_trial and step.update.schedule.share < 1:
-            relieved = [other for other in main if _stands_in_for(step, other)]
-            leaves = step.update.schedule.leaves
-            saving = (1 - leaves) * sum(other.operations for other in relieved) / total
-            labels = tuple(other.update.label for other in relieved)
-            step.reschedule(relieves=labels, saving=saving)
-            for other in relieved:
-                other.reschedule(is_relieved=True)
+            _relieve(step, main, [x for x in steps if x.update.schedule.share < 1], total)
+
+
+def _relieve(
+    step: Candidate, main: Sequence[Candidate], occasional: Sequence[Candidate], total: float
+) -> None:
+    """Let a step on trial stand in for the main steps that it covers, and for their rivals."""
+    relieved = [other for other in main if _stands_in_for(step, other)]
+    covered = [x for x in main if set(x.names) <= set(step.names) and x not in relieved]
+    targets = {x.update.target for x in (*covered, *relieved)} - {step.update.target}
+    covered += [x for x in occasional if x.update.target in targets]
+    spared = covered if step.update.target.family in (Labels, Network) else []
+    saving = (1 - step.update.schedule.leaves) * sum(x.operations for x in relieved) / total
+    relieves, spares = (tuple(x.update.label for x in group) for group in (relieved, spared))
+    step.reschedule(relieves=relieves, spares=spares, saving=saving)
+    for other in (*relieved, *spared):
+        other.reschedule(is_relieved=True)
 
 
 def _stands_in_for(step: Candidate, other: Candidate) -> bool:

@@ -115,7 +115,7 @@ class Survey:
 
         def admit(members: Group, x: Variable) -> bool:
             try:
-                require([*members, x], self.structure.factors)
+                require([*members, x], self.structure.blanket(x))  # The members suit the others.
             except Declined:
                 return False
             members.append(x)
@@ -140,8 +140,8 @@ class Survey:
         """The variables, grouped by whether a path of factors joins them."""
         graph = nx.Graph()
         graph.add_nodes_from(variables)
-        for factor in self.structure.factors if factors is None else factors:
-            nx.add_path(graph, [x for x in variables if x in factor.value.variables])
+        for factor in self.structure.blanket(*variables) if factors is None else factors:
+            nx.add_path(graph, [x for x in factor.value.variables if x in graph])
         return [[x for x in variables if x in group] for group in nx.connected_components(graph)]
 
     def moves_together(self, *variables: Variable) -> bool:
@@ -154,10 +154,10 @@ class Survey:
 
     def is_field(self, x: Variable) -> bool:
         """Whether its prior links many elements, as a random walk's does."""
-        return x.size > FEW and not Site(x, prior_of(x, self.structure.factors)).independent
+        return x.size > FEW and not Site(x, prior_of(x, self.structure.blanket(x))).independent
 
     def has_parents(self, x: Variable) -> bool:
-        return any(f.value.variables != {x} for f in prior_of(x, self.structure.factors))
+        return any(f.value.variables != {x} for f in prior_of(x, self.structure.blanket(x)))
 
     def is_slow(self, variables: Sequence[Variable]) -> bool:
         """Whether each trial value of the variables would run a large or uncompiled function."""

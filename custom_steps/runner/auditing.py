@@ -52,6 +52,7 @@ def _audit(
     }
     last = [_last_state(structure, end, informed) for end in ends]
     ours, sample = OurDensity(structure), _some_draws(structure, trace["posterior"].to_dataset())
+    last = [_with_labels(sampler, ours, state) for state in last] if sampler.deferred else last
     unusual, derived = _unusual(structure, sample), _derived(sampler)
     for state in (*last, *unusual, *_most_strained(structure, sample)):
         limits.require_precision(ours, state, inexact, derived)
@@ -74,6 +75,14 @@ def _last_state(structure: Structure, end: Snapshot, informed: set[str]) -> Stat
     for x in (x for x in stored if x.name in informed):
         limits.require_settled(x, stored[x])
     return {x.name: x.natural(values) for x, values in stored.items()}
+
+
+def _with_labels(sampler: Sampler, ours: OurDensity, state: State) -> State:
+    """A state nearby, in which labels whose draw was put off fit the other variables again."""
+    ours.load(state)
+    for step in sampler.deferred:
+        ours.memory.link(step.update.body(sampler.structure)[0])(False)
+    return {name: x.natural(ours.memory[x]) for name, x in sampler.structure.variables.items()}
 
 
 def _some_draws(structure: Structure, posterior: xr.Dataset) -> dict[str, Array]:

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from custom_steps.compiler.code import Code
+from custom_steps.compiler.code import Code, in_turn
 from custom_steps.compiler.routines import Argument, Buffer, Routine
 from custom_steps.compiler.source import ELEMENT
 from custom_steps.diagnostics import PASSES
 from custom_steps.graphs.dependence import draws_random_numbers
+from custom_steps.runner.deferral import deferring, step_routine
 from custom_steps.runner.log_density import LP, has_lp, lp_routine
 from custom_steps.runner.pacing import pacing
 from custom_steps.steps.step import Step
@@ -80,25 +81,25 @@ class Sampler:
         defers_lp: bool = False,
     ) -> None:
         self.structure, self.steps, self.var_names = structure, list(steps), list(var_names)
-        self.routines = [step.update.routine(structure) for step in steps]
         self.pacing, self.pace = pacing(structure, steps)
         self.outputs: list[Output] = []
+        parts = [self._record_values(name) for name in var_names]
+        self.deferred = deferring(structure, steps, set(in_turn(parts).variables()))
+        self.routines = [step_routine(structure, step, self.deferred) for step in steps]
+        parts += [self._record_statistics(step) for step in steps if step.update.statistics]
         code = Code()
-        for name in var_names:
-            self._record_values(code, name)
-        for step in steps:
-            self._record_statistics(code, step)
         passes = self._output("sample_stats", PASSES, (), np.int8)
         code.store(passes, ELEMENT, code.field(self.pace, "made"))
-        self.has_lp = LP not in self.keys and has_lp(structure)  # NUTS reports its own.
-        self.defers_lp = defers_lp and set(var_names) >= structure.variables.keys()
+        is_whole = set(var_names) >= structure.variables.keys()
+        self.has_lp = is_whole and LP not in self.keys and has_lp(structure)  # NUTS has its own.
+        self.defers_lp = defers_lp
         if self.has_lp and not self.defers_lp:
             lp = self._output(*LP, (), np.float64)
             code.store(lp, ELEMENT, code.result(lp_routine(structure)))
-        self.record: Routine = code.routine()
+        self.record = in_turn([*parts, code.routine()])
 
-    def _record_values(self, code: Code, name: str) -> None:
-        structure, graph = self.structure, self.structure.graphs.stored(name)
+    def _record_values(self, name: str) -> Routine:
+        code, structure, graph = Code(), self.structure, self.structure.graphs.stored(name)
         if (kind := np.dtype(graph.dtype).kind) == "c":
             raise ValueError(f"{name} is complex: store its real and imaginary parts instead")
         if draws_random_numbers(graph):
@@ -108,9 +109,10 @@ class Sampler:
         dtype = {"f": np.float64, "b": np.bool_}.get(kind, np.int64)
         storage = self._output("posterior", name, flat.shape, dtype)
         code.fill(storage, flat, f"{ELEMENT} * {code.count(flat.axis.size)}")
+        return code.routine()
 
-    def _record_statistics(self, code: Code, step: Step) -> None:
-        _, report = step.update.body(self.structure)
+    def _record_statistics(self, step: Step) -> Routine:
+        code, (_, report) = Code(), step.update.body(self.structure)
         for name, (field, dtype) in step.update.statistics.items():
             taken = sum(
                 output.name.partition("#")[0] == name
@@ -121,6 +123,7 @@ class Sampler:
                 "sample_stats", f"{name}#{taken + 1}" if taken else name, (), dtype
             )
             code.store(storage, ELEMENT, code.field(report, field))
+        return code.routine()
 
     def _output(self, group: str, name: str, shape: tuple[int, ...], dtype: Any) -> Buffer:
         storage = Buffer(0, np.int8 if np.dtype(dtype).kind == "b" else dtype)

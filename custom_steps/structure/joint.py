@@ -113,10 +113,18 @@ class Joint:
         return alg.add(*terms)
 
     def blanket(self, *variables: Variable) -> list[Factor]:
-        return fac.involving(self.factors, variables)
+        def by_variable() -> dict[Variable, list[int]]:
+            places: dict[Variable, list[int]] = {}
+            for k, factor in enumerate(self.factors):
+                for x in factor.value.variables:
+                    places.setdefault(x, []).append(k)
+            return places
+
+        places = self.remember("factors by variable", by_variable)
+        return [self.factors[k] for k in sorted({k for x in variables for k in places.get(x, ())})]
 
     def site(self, variable: Variable) -> Site:
-        return self.remember(("site", variable), lambda: Site(variable, self.factors))
+        return self.remember(("site", variable), lambda: Site(variable, self.blanket(variable)))
 
     def has_chart(self, name: str) -> bool:
         return self.graphs.transform(name) is not None and name not in self._straightened

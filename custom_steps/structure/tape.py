@@ -14,7 +14,6 @@ from functools import partial
 import numpy as np
 
 from custom_steps.structure.condensing import alike_rows
-from custom_steps.structure.factors import Declined
 from custom_steps.structure.grids import as_grid
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import (
@@ -188,6 +187,8 @@ class Tape:
         if expr in self._staged or not (self._moves(expr) and isinstance(expr, Apply | Total)):
             return self._staged.get(expr, expr)
         if isinstance(expr, Total) and expr.groups is not None:
+            if expr.fold != "add":
+                return expr
             found = self._by_groups(expr)
         elif is_plain(expr, "logaddexp"):
             found = self._stage(total("logaddexp", expr.axis, expr.body))
@@ -213,8 +214,6 @@ class Tape:
 
     def _by_groups(self, expr: Total) -> Expr:
         assert expr.groups is not None and expr.group is not None
-        if expr.fold != "add":
-            raise Declined(f"we have no derivative of {expr.fold} within groups")
         entry, counts = Axis(expr.groups.rows.size), np.diff(expr.groups.starts)
         body = gather(expr.body, expr.axis, Const(expr.groups.rows, [entry]))
         others, groups = (

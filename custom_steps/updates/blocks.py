@@ -44,14 +44,16 @@ class Block:
         self.load(code)
         density = staged(code, Density.of(self.conditional.factors), self.variables)
         routine = self.start_density()
-        lower, upper = (
-            np.concatenate([getattr(v, end) for v in self.variables]) for end in ("lower", "upper")
-        )
-        with routine.block(
-            f"if not {routine.invocation(metropolis.within, self.position, lower, upper)}"
-        ):
-            routine.line("return -math.inf")
+        self.require_bounds(routine)
         return self.conditional.with_integral(finish(routine, density), metropolis.STORE_ONLY)
+
+    def require_bounds(self, code: Code) -> None:
+        """Return minus infinity unless `position` is within the variables' bounds."""
+        ends = (
+            np.concatenate([getattr(x, end) for x in self.variables]) for end in ("lower", "upper")
+        )
+        with code.block(f"if not {code.invocation(metropolis.within, self.position, *ends)}"):
+            code.line("return -math.inf")
 
     def accept(self, code: Code, density: Routine, log_ratio: str | Routine = "0.0") -> str:
         """Accept or reject `proposal`, and return a name for which it was.

@@ -24,6 +24,8 @@ from custom_steps.updates.operations import count
 class Integral(Protocol):
     """A part of a log density that no factor can express, such as a log determinant."""
 
+    conditional: Conditional  # Of the variables that it is over.
+
     @property
     def log_integral(self) -> Routine: ...
     @property
@@ -76,8 +78,11 @@ class Conditional:
     @property
     def is_closed(self) -> bool:
         """Whether no other variable enters the factors, which then never change."""
-        values = [factor.value for factor in self.factors]
-        return all(x.variables <= set(self.variables) and not has_large_counts(x) for x in values)
+        parts = [self, self.integral.conditional] if self.integral else [self]
+        own = {x for part in parts for x in part.variables}
+        own |= {self.structure.variables[name] for name in self.charted}
+        values = [factor.value for part in parts for factor in part.factors]
+        return all(x.variables <= own and not has_large_counts(x) for x in values)
 
     def require_factors(self) -> None:
         if self.integral is not None:

@@ -1,4 +1,4 @@
-"""A block's log density together with its gradient, by reverse accumulation."""
+"""A block's log density and, if that is wanted, its gradient by reverse accumulation."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import numpy as np
 from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import STATUS, Buffer, Routine, Storage
 from custom_steps.compiler.tabulation import is_long
-from custom_steps.kernels import faults, loop, simd
+from custom_steps.kernels import faults, loop, metropolis, simd
 from custom_steps.structure.derivatives import Partial, adjoints, partials
 from custom_steps.structure.factors import Declined, Density, Factor
 from custom_steps.structure.grids import as_grid
@@ -40,8 +40,8 @@ _DEAREST = 20  # The most operations for a gradient, over those for its density.
 type Adjoints = Mapping[Variable, tuple[Storage, int]]
 
 
-def density_and_gradient(code: Code, block: Block, gradient: Buffer) -> Routine:
-    """Like `block.enter`, for a routine that also fills `gradient`."""
+def taped_density(code: Code, block: Block, gradient: Buffer | None = None) -> Routine:
+    """Like `block.enter`, with shared work done once. The routine also fills any `gradient`."""
     block.load(code)
     whole, own = Density.of(block.conditional.factors), block.variables
     tape, routine = Tape(own), block.start_density()
@@ -50,14 +50,15 @@ def density_and_gradient(code: Code, block: Block, gradient: Buffer) -> Routine:
         for rows, value in _by_rows(block.conditional.factors)
     ]
     allowed = tape.without_sources(staged(code, Density(whole.allowed, ZERO), own).allowed)
-    passes = [_Pass(term, tape.moving) for term in terms]
-    backward = _Backward(
-        tape, passes, {x: (gradient, at) for x, at in zip(own, block.offsets, strict=False)}
-    )
+    passes = [_Pass(term, tape.moving if gradient else ()) for term in terms]
+    sums = {x: (gradient, at) for x, at in zip(own, block.offsets, strict=False) if gradient}
+    backward = _Backward(tape, passes, sums)
     if backward.operations > _DEAREST * (count([whole.value]) + 1000):
         raise Declined(f"the gradient in {block.conditional} passes through too many sums")
 
     routine.is_density = True
+    block.require_bounds(routine)
+    # Conditions come first, as they guard indices, unless they read what the tape computes.
     conditions = allowed.args if allowed.op == "and" else [allowed]
     late = [x for x in conditions if not x.variables.isdisjoint(tape.moving.difference(own))]
     require(routine, alg.all_of(*(x for x in conditions if x not in late)))
@@ -67,7 +68,7 @@ def density_and_gradient(code: Code, block: Block, gradient: Buffer) -> Routine:
     backward.write(routine)
     if routine.checks_indices:
         routine.call(faults.excuse_index, STATUS, density)
-    return routine.routine(density)
+    return block.conditional.with_integral(routine.routine(density), metropolis.STORE_ONLY)
 
 
 def _by_rows(factors: Sequence[Factor]) -> Iterator[tuple[Axis, Expr]]:

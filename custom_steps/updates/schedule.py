@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from custom_steps.compiler.code import Code, kernel_routine
+from custom_steps.compiler.code import Code, in_turn, kernel_routine
 from custom_steps.compiler.routines import LEDGER, RNG, Buffer, Bundle, Record, Routine
 from custom_steps.compiler.source import TUNING
 from custom_steps.kernels import loop, scheduling
@@ -41,6 +41,7 @@ class Schedule:
     relieves: tuple[str, ...] = ()
     leaves: float = 0.0
     saving: float = 0.0  # The operations that this spares, in the units of `cost`.
+    spares: tuple[str, ...] = ()  # Others that it can relieve if its partners need not be drawn.
     is_relieved: bool = False
 
     def __post_init__(self) -> None:
@@ -97,9 +98,7 @@ class Watch:
         self._all = Bundle.of_vectors(scheduling.Watch, n, stored=self._stored, packings=packings)
 
     def show(self, code: Code, kernel: Callable[..., None], *state: Record) -> None:
-        start = 0
-        for x in self._watched:
-            count = min(x.size, _MOST_WATCHED)
-            code.run(kernel_routine(loop.copy_first, self._stored, start, x, count))
-            start += count
+        counts = [min(x.size, _MOST_WATCHED) for x in self._watched]
+        places = zip(np.cumsum([0, *counts]).tolist(), self._watched, counts, strict=False)
+        code.run(in_turn([kernel_routine(loop.copy_first, self._stored, *x) for x in places]))
         code.run(kernel_routine(kernel, self._all, *state))

@@ -12,6 +12,7 @@ import numpy as np
 from custom_steps.audit.densities import OurDensity
 from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import Record, Routine
+from custom_steps.compiler.source import TUNING
 from custom_steps.structure.factors import Declined
 from custom_steps.structure.model import Structure
 from custom_steps.structure.states import State
@@ -49,13 +50,19 @@ class Update:
             self._written = structure, code.routine(), report
         return self._written[1:]
 
-    def routine(self, structure: Structure, **costs: Any) -> Routine:
-        """The transition on its schedule, whose costs a runner may amend."""
+    def routine(
+        self, structure: Structure, before: Routine | None = None, **changes: Any
+    ) -> Routine:
+        """The transition on its schedule, which a runner may amend and put something `before`."""
         body, report = self.body(structure)
+        if before is not None:
+            (code := Code()).run(before)
+            code.run(body, TUNING)
+            body = code.routine()
         if self.schedule.is_always:
             return body
         own = [structure.variables[name] for name in self.target.variables]
-        return replace(self.schedule, **costs).around(body, report, structure, self.label, own)
+        return replace(self.schedule, **changes).around(body, report, structure, self.label, own)
 
     def operations(self, structure: Structure) -> float:
         removed = self.target.removed(structure)

@@ -16,7 +16,7 @@ from custom_steps.structure.factors import involving
 from custom_steps.structure.model import structure_of
 from custom_steps.updates import Block
 from custom_steps.updates.conditional import Conditional
-from custom_steps.updates.gradients import density_and_gradient
+from custom_steps.updates.gradients import taped_density
 
 N = 200
 X = np.random.default_rng(5).normal(size=(N, 12))
@@ -145,7 +145,7 @@ def assert_gradient(model):
         )
     )
     gradient, memory = Buffer(block.size), Memory(0)
-    written = code.routine(code.result(density_and_gradient(code, block, gradient)))
+    written = code.routine(code.result(taped_density(code, block, gradient)))
     routine = memory.link(written)
     logp, dlogp = (
         f(mode=Mode("py", "fast_compile")) for f in (model.compile_logp, model.compile_dlogp)

@@ -105,6 +105,9 @@ def _cheap_partners(survey: Survey, x: Variable, least_size: int = 1) -> Iterato
     blanket = survey.structure.blanket(x)
     shared = [factor for factor in blanket if factor.origin != x.name]
     for partner in (v for v in survey.reals if v.size >= least_size and involving(shared, [v])):
+        others = {v for f in survey.structure.blanket(partner) for v in f.value.variables}
+        if sum(v.discrete for v in others) > constants.FEWEST_EFFECTS:
+            continue  # A partner that many variables share cannot adapt to any one of them.
         with suppress(Declined):
             marginal, _ = Conjugate.of(survey.conditional(partner)).marginal([x])
             if reads(x, marginal) <= constants.DEARER_WHEN_COLLAPSED * reads(x, blanket):

@@ -70,29 +70,41 @@ def _with_descendants(
 ) -> list[Variable]:
     members = own[:1]
     for x in latent[latent.index(own[0]) + 1 :]:
-        descends = involving(prior_of(x, survey.structure.factors), members)
+        descends = involving(prior_of(x, survey.structure.blanket(x)), members)
+        descends *= len(members) < len(own) + constants.FEW
         members += [x] * (x in own or bool(descends and _has_draws(survey, x)))
     return members
 
 
 def _has_draws(survey: Survey, x: Variable) -> bool:
-    return not survey.structure.graphs.is_zero_sum(x.name) and can_be_drawn(survey.whole, x.name)
+    whole, name = survey.whole, x.name
+    return whole.remember(
+        ("has draws", name),
+        lambda: not whole.graphs.is_zero_sum(name) and can_be_drawn(whole, name),
+    )
 
 
 def _gated_by(survey: Survey, head: Variable, latent: list[Variable]) -> list[Variable]:
     """The latent children that it switches and is updated apart from, and those they rule out."""
     structure = survey.structure
     jumps = is_label(structure.graphs, head) or head.name in structure.graphs.with_parts
+    if not jumps and not any(
+        node.op in _JUMPS for f in structure.blanket(head) for node in f.value.walk()
+    ):
+        return []
     # A joint draw of discrete values crosses every gap. A joint move of reals is still a small one.
     together = {x for block in survey.blocks if head in block and head.discrete for x in block}
     gated: list[Variable] = []
+    further = constants.FEWEST_EFFECTS  # Down a long chain, no proposal would be accepted.
     for child in latent[latent.index(head) + 1 :]:
-        prior = prior_of(child, structure.factors)
+        prior = prior_of(child, structure.blanket(child))
         can_fail = [factor for factor in prior if factor.is_constraint or not factor.value.finite]
         own = involving(prior, [head])
         is_switched = own and (jumps or any(_has_threshold(f, head, child) for f in own))
-        if (is_switched and child not in together) or involving(can_fail, gated):
+        if is_switched and child not in together:
             gated += [child] * _has_draws(survey, child)
+        elif further and involving(can_fail, gated) and _has_draws(survey, child):
+            gated, further = [*gated, child], further - 1
     return gated
 
 

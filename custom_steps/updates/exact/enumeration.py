@@ -12,7 +12,9 @@ from custom_steps.compiler.routines import RNG, STATUS, Buffer
 from custom_steps.compiler.source import LONGEST_LITERAL
 from custom_steps.kernels import discrete, labels, random, sparse
 from custom_steps.structure.condensing import alike_rows
+from custom_steps.structure.derivatives import degree
 from custom_steps.structure.factors import Declined, Density, Factor, involving
+from custom_steps.structure.separation import Separator
 from custom_steps.structure.sites import Site, single_reads
 from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import ONE, Axis, Const, Expr, Read, Variable
@@ -75,11 +77,20 @@ class Choices:
             reads = single_reads(factor, x)
             if len(reads) != 1 or not reads[0].position.static or factor.is_constraint:
                 raise Declined(f"{x.name} cannot be summed out of {factor}")
-            try:
-                at_value = Substitution(nodes={reads[0]: self.values})(factor.value)
-            except IndexError:
-                raise Declined(f"some value of {x.name} is out of range as an index") from None
-            terms.append(total_by("add", factor.rows, at_value, reads[0].position, element))
+            (read,) = reads
+            if factor.rows.size > x.size and factor.value.finite and degree(factor.value, [x]) == 1:
+                # A count that multiplies all of its rows can multiply their sum.
+                parts = Separator(read.__eq__)(factor.value)
+            else:
+                parts = {}
+            if not (parts and parts.keys() <= {ONE, read}):
+                try:
+                    parts = {ONE: Substitution(nodes={read: self.values})(factor.value)}
+                except IndexError:
+                    raise Declined(f"some value of {x.name} is out of range as an index") from None
+            for statistic, weight in parts.items():
+                own = total_by("add", factor.rows, weight, read.position, element)
+                terms.append(alg.mul(self.values if statistic == read else ONE, own))
         at_visits = gather(alg.add(*terms), element, self.element)
         return Density(self.in_bounds(self.values), at_visits).expr
 

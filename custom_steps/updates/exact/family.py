@@ -5,11 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, Self
 
 from custom_steps.audit.densities import OurDensity
 from custom_steps.compiler.code import Code
-from custom_steps.compiler.routines import Record
+from custom_steps.compiler.routines import Record, Routine
 from custom_steps.structure.factors import Declined, Factor
 from custom_steps.structure.model import CONDITIONAL
 from custom_steps.structure.states import State
@@ -28,6 +29,8 @@ class Exact(ABC):
 
     def __init__(self, conditional: Conditional) -> None:
         self.conditional, self.structure = conditional, conditional.structure
+        # A runner may allow a draw to be put off until something reads it.
+        self.debt = Record(2, names=("is_allowed", "is_owed"))
 
     @classmethod
     def of(cls, conditional: Conditional) -> Self:
@@ -53,7 +56,25 @@ class Exact(ABC):
     def integrated_out(self, code: Code) -> Iterator[None]:
         """Code that may ignore the variables, which are then drawn anew."""
         yield
+        with code.block(f"if {code.field(self.debt, 'is_allowed')}"):
+            code.assign(self.debt, "is_owed", "1.0")
+        with code.block("else"):
+            code.run(self._redrawing)
+
+    def settle(self, code: Code) -> None:
+        """Make the draw that `integrated_out` has put off, if there is one."""
+        with code.block(f"if {code.field(self.debt, 'is_owed')}"):
+            code.run(self._redrawing)
+            code.assign(self.debt, "is_owed", "0.0")
+
+    def redraw(self, code: Code) -> None:
+        """The draw that follows a move without the variables."""
         self.draw(code)
+
+    @cached_property
+    def _redrawing(self) -> Routine:
+        self.redraw(code := Code())
+        return code.routine()
 
     def audit(self, ours: OurDensity, states: Sequence[State]) -> None:  # noqa: B027
         """Raise if it differs from the model's full conditional at some visited states."""

@@ -9,10 +9,9 @@ import numpy as np
 
 from custom_steps.audit.conditionals import LogDensity, audit_conditional
 from custom_steps.audit.densities import OurDensity
-from custom_steps.compiler.code import Code, kernel_routine
+from custom_steps.compiler.code import Code, in_turn, kernel_routine
 from custom_steps.compiler.routines import RNG, STATUS, Buffer, Routine
 from custom_steps.compiler.source import ELEMENT
-from custom_steps.graphs.tensors import Tensor
 from custom_steps.kernels import faults, polya_gamma, sparse
 from custom_steps.structure.factors import Declined, Density, Factor
 from custom_steps.structure.gaussian import GaussianSystem, is_unbounded
@@ -130,9 +129,10 @@ class Solver:
     def _solve(self, code: Code, *, with_noise: bool) -> None:
         arrays = self._solution, self._values, self._starts, self._rows
         code.run(kernel_routine(sparse.solve, RNG, *arrays, with_noise))
-        solution = Tensor.reading(self._solution, self._solution.shape)
-        for variable in self._system.variables:
-            code.fill(variable, solution.rearranged(self._system.places(variable)).flat)
+        places = ((x, _indices(self._system.places(x).ravel())) for x in self._system.variables)
+        code.run(
+            in_turn([kernel_routine(sparse.gather, x, at, self._solution) for x, at in places])
+        )
 
     def draw(self, code: Code) -> None:
         with code.block(f"if not {self.factorise(code)}"):

@@ -86,15 +86,22 @@ class Labels(Exact):
 
     @contextmanager
     def integrated_out(self, code: Code) -> Iterator[None]:
-        (labels, factors), x, each = self._windowed, self._x, Axis(self._x.size)
+        (labels, _), x, each = self._windowed, self._x, Axis(self._x.size)
         lowest = alg.lookup(x.lower, each.index)
         is_low = alg.less(alg.subtract(Read(x, each.index), lowest), Const(_WINDOW))
         inside = True if labels is x else code.test(total("and", each, is_low))
-        with code.block(f"if {inside}", writes=[*self.structure.variables.values(), labels]):
+        with (
+            code.block(f"if {inside}", writes=self.structure.variables.values()),
+            super().integrated_out(code),
+        ):
             yield
-            write_enumeration(code, labels, factors)
-            if labels is not x:
-                code.fill(x, Flat(each, alg.add(lowest, Read(labels, each.index)), x.shape))
+
+    def redraw(self, code: Code) -> None:
+        (labels, factors), x, each = self._windowed, self._x, Axis(self._x.size)
+        write_enumeration(code, labels, factors)
+        if labels is not x:
+            values = alg.add(alg.lookup(x.lower, each.index), Read(labels, each.index))
+            code.fill(x, Flat(each, values, x.shape))
 
     @cached_property
     def _windowed(self) -> tuple[Variable, Sequence[Factor]]:

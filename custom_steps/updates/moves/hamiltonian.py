@@ -17,7 +17,7 @@ from custom_steps.structure.factors import Declined
 from custom_steps.structure.gaussian import is_unbounded
 from custom_steps.updates.blocks import Block
 from custom_steps.updates.conditional import Conditional
-from custom_steps.updates.gradients import density_and_gradient
+from custom_steps.updates.gradients import taped_density
 from custom_steps.updates.metrics import Dense, Metric
 from custom_steps.updates.move import Move, Trait
 from custom_steps.updates.operations import TRIAL_VALUE
@@ -56,7 +56,7 @@ class Hamiltonian(Move):
             require_unbounded(free)
             block, n = Block(free), free.size
             gradient = Buffer(n)
-            own = self.metric(code, block, density_and_gradient(code, block, gradient), gradient)
+            own = self.metric(code, block, taped_density(code, block, gradient), gradient)
             learner = Record.of(metric.Learner(own.interval, self.climbs))
             path = Bundle.of_vectors(hamiltonian.Path, n, start=_point(n), end=_point(n))
             settings = self.target_accept, self.typical_steps, self.most_steps, free.is_closed
