@@ -9,6 +9,7 @@ import contextlib
 import inspect
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -28,6 +29,7 @@ from custom_steps.symbolic import algebra as alg
 from custom_steps.symbolic.expressions import (
     ONE,
     Apply,
+    Array,
     ArrayFunction,
     Assignment,
     Axis,
@@ -40,9 +42,12 @@ from custom_steps.symbolic.expressions import (
     Recurrence,
     Total,
     Variable,
+    digest_array,
     unique,
 )
 from custom_steps.symbolic.operations import IDENTITIES, OPERATIONS
+
+_transposed_tables: WeakValueDictionary[Hashable, Array] = WeakValueDictionary()
 
 _LITERALS = {0.0, 0.5, 1.0, 2.0}
 _ORDERS = {"max": ">", "min": "<"}
@@ -123,7 +128,7 @@ class Code(Precision):
                 expr.axes,
                 key=lambda x: (is_long(x), self._depth(x.loops, frozenset())),
             )
-            table = self.pointer(np.ascontiguousarray(expr.aligned(axes)))
+            table = self.pointer(_laid_out(expr.aligned(axes)))
             return self.let(f"{table}[{self.flat_index(axes)}]")
         if isinstance(expr, Read):
             if natural := self._unpacked(expr):
@@ -333,6 +338,16 @@ def in_turn(routines: Sequence[Routine]) -> Routine:
         "    return total\n",
         (len(routines), *routines),
     )
+
+
+def _laid_out(table: Array) -> Array:
+    """The table in C order. Loops that read the same large one share a copy of it."""
+    if table.flags.c_contiguous or not table.flags.f_contiguous:
+        return np.ascontiguousarray(table)
+    key = digest_array(table.T), table.shape
+    if (copy := _transposed_tables.get(key)) is None:
+        copy = _transposed_tables[key] = np.ascontiguousarray(table)
+    return copy
 
 
 def _is_large_data(term: Expr) -> bool:

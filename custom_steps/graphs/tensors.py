@@ -36,6 +36,7 @@ class Tensor:
     """
 
     literal: Callable[[], Tensor] | None = None
+    data: Array | None = None  # Its values, if they are known.
 
     def __init__(self, shape: Sequence[int], at: Callable[[Const], Expr]) -> None:
         self.shape: Shape = tuple(int(length) for length in shape)
@@ -46,7 +47,10 @@ class Tensor:
     def of(value: Any) -> Tensor:
         if isinstance(value, Tensor):
             return value
-        return Tensor(np.shape(value), lambda position: alg.lookup(np.asarray(value), position))
+        data = np.asarray(value)
+        tensor = Tensor(data.shape, lambda position: alg.lookup(data, position))
+        tensor.data = data
+        return tensor
 
     @staticmethod
     def reading(source: Source, shape: Shape) -> Tensor:
@@ -101,16 +105,33 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     """The product of two stacks of matrices."""
     if not a.shape[-1]:
         return Tensor.of(np.zeros(a.shape) @ np.zeros(b.shape))
-    starts = np.broadcast_arrays(a.positions()[..., :, :1], b.positions()[..., :1, :])
     inner = Axis(a.shape[-1])
+    shapes = (*a.shape[:-1], 1), (*b.shape[:-2], 1, b.shape[-1])
+    rows, columns = np.broadcast_arrays(*(np.arange(math.prod(x)).reshape(x) for x in shapes))
+
+    def line(x: Tensor, number: Const, width: int) -> Expr:
+        """The row or column with some number, where its elements lie `width` apart."""
+        if x.data is None:
+            return x.at(
+                alg.combine(
+                    lambda n, k: (n // width * inner.size + k) * width + n % width,
+                    number,
+                    inner.index,
+                )
+            )
+        # A design matrix may fill much of the memory, so it is neither copied nor indexed.
+        lines = x.data.reshape(-1, inner.size, width).mT.reshape(-1, inner.size)
+        is_whole = len(number.axes) == 1 and np.array_equal(number.values, np.arange(len(lines)))
+        return Const(
+            lines if is_whole else lines[number.values.astype(np.int64)], (*number.axes, inner)
+        )
 
     def at(position: Const) -> Expr:
-        row, column = (alg.lookup(start, position) for start in starts)
-        left = alg.combine(np.add, row, inner.index)
-        right = alg.combine(lambda start, k: start + k * b.shape[-1], column, inner.index)
-        return total("add", inner, alg.mul(a.at(left), b.at(right)))
+        left = line(a, alg.lookup(rows, position), 1)
+        right = line(b, alg.lookup(columns, position), b.shape[-1])
+        return total("add", inner, alg.mul(left, right))
 
-    return Tensor(starts[0].shape, at)
+    return Tensor(rows.shape, at)
 
 
 def patchwork(tensors: Sequence[Tensor], arrange: Callable[[list[Array]], Array]) -> Tensor:

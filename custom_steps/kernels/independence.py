@@ -17,6 +17,7 @@ _LEAST_SHARE, _MOST_SHARE = 0.25, 0.95
 _LEAST_ACCEPTANCE = 0.15
 _WIDE, _WIDE_WHILE_TUNING, _WIDE_SHARE = 5.0, 0.25, 0.02  # Proposals that look for other modes.
 _PROBES = 60
+_DEAR_SEARCH = 400  # The sweeps of extra effort to find other modes, where evaluations are dear.
 _SLICE = 5  # The evaluations in one.
 
 
@@ -110,6 +111,7 @@ def update(
     """Make a few proposals. True if slices should follow, as they reach what proposals miss."""
     n, acceptance, share = g.position.size, t.acceptance, t.t_share
     is_poor, explores = acceptance < _LEAST_ACCEPTANCE, t.explores != 0
+    searches = explores and (t.moves > 1 or t.sweeps < _DEAR_SEARCH)
     is_wide = explores and random.uniform(rng) < (_WIDE_WHILE_TUNING if tuning else _WIDE_SHARE)
     spread = _WIDE if is_wide else 1.0
     odds = math.log(share / (1 - share)) - 0.5 * n * math.log(_FREEDOM / 2)
@@ -121,7 +123,7 @@ def update(
     here, accepted = t.height - proposal, 0
     tries = int(t.moves / max(acceptance, 0.1) + 0.5)
     # Even poor proposals are worth a few tries, as they reach other modes.
-    count = 1 + (explores or acceptance < 0.6) if tuning else n if is_poor else tries
+    count = 1 + (searches or acceptance < 0.6) if tuning else n if is_poor else tries
     for _ in range(count):
         loop.copy(g.origin, g.position)
         is_t = random.uniform(rng) < share
@@ -142,7 +144,7 @@ def update(
         share += 0.03 * (special.sigmoid(from_t) - share)
         t.t_share = max(_LEAST_SHARE, min(_MOST_SHARE, share))
     missed = max(1 - acceptance, 0.1)
-    rate = (0.2 if explores else 0.3 * missed**2) if tuning else 0.6 * missed / n
+    rate = (0.2 if searches else 0.3 * missed**2) if tuning else 0.6 * missed / n
     slices = is_poor or random.uniform(rng) < rate
     # This is the effort after tuning, by which a trial should judge it.
     later = n * (1 + _SLICE) if is_poor else tries + 0.6 * missed * _SLICE

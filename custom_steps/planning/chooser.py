@@ -104,8 +104,7 @@ class _Market:
         """For the same target, a close second, and a fallback if the step needs a gradient."""
         alike = [x for x in self._prices if x is not step and x.update.target == step.update.target]
         alike.sort(key=self._prices.__getitem__)
-        most = constants.CLOSE * step.update.move.doubt * self._prices[step]
-        close = (x for x in alike if self._prices[x] < most)
+        close = (x for x in alike if self._prices[x] < constants.CLOSE * self._prices[step])
         rivals = {next(filter(self._applies, close), None): 0.0}
         if step.update.has(Trait.NEEDS_GRADIENT):
             plain = (

@@ -41,5 +41,6 @@ SHORT_PATH_LIMIT = 127  # For a path that should be short, or that other steps c
 DEARER_WHEN_COLLAPSED = 6  # Beyond this, an integral has made each element read the others' rows.
 ENUMERATED_ROWS = 200_000  # Weighing every value of an index is affordable for so many rows,
 ENUMERATED_ROWS_PER_ELEMENT = 4800  # or for so many to each element.
+LONGEST_PROPOSED_CHAIN = 6  # With more descendants drawn from their priors, data refuse them all.
 SLICED_SHARE = 0.3  # Of passes, for a block that a fixed metric can leave stuck for a while.
 WEAK_COUPLING = 0.4  # An Ising lattice's clusters are small up to about half its critical point.

@@ -7,12 +7,14 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import xarray as xr
+from pymc.backends.arviz import patch_nutpie_idata
 from pymc.exceptions import SamplingError
 
 from custom_steps.audit.arithmetic import Mismatch
@@ -25,6 +27,9 @@ from custom_steps.steps.foreign import WholeModel
 from custom_steps.structure.model import GRADIENT, structure_of
 
 _FEWEST_JUDGED, _MOST_FAILURES = 50, 0.8
+_LOW_RANK_UP_TO = (
+    50  # Parameters. With more, nutpie takes longer to learn that metric than it saves.
+)
 
 
 def sample_with_pymc(request: Request, tune: int | None) -> xr.DataTree:
@@ -43,27 +48,41 @@ def sample_with_pymc(request: Request, tune: int | None) -> xr.DataTree:
     shaping = {k: x for k, x in habits.idata_kwargs.items() if not k.startswith("log_")}
     named = [name for name in request.var_names if name in request.model.named_vars]
     started, own_cpu, all_cpu = time.perf_counter(), time.thread_time(), _cpu_time()
-    trace = _sample_or_fall_back(
-        isinstance(step, Candidate),
-        lengths.draws * lengths.thin,
-        tune=lengths.tune if in_turn else tune,
-        chains=request.chains,
-        cores=request.cores,
-        step=methods,
-        random_seed=request.seeds[0] if len(set(request.seeds)) == 1 else request.seeds,
-        initvals=initvals,
-        callback=_stop_later_chains(lengths.sweeps) if in_turn else None,
-        var_names=named if named == request.var_names else None,
-        nuts_sampler=habits.nuts_sampler,
-        init=habits.init,
-        idata_kwargs=shaping,
-        progressbar=request.progressbar,
-        quiet=not request.progressbar,
-        compute_convergence_checks=False,
-        discard_tuned_samples=not lengths.keep_warmup,
-        model=request.model,
-        **({"nuts": dict(habits.nuts)} if habits.nuts else {}),
-    )
+    options = {
+        "draws": lengths.draws * lengths.thin,
+        "tune": lengths.tune if in_turn else tune,
+        "chains": request.chains,
+        "cores": request.cores,
+    }
+    wanted = named if named == request.var_names else None
+    is_plain = not (initvals or shaping or habits.nuts.keys() - {"target_accept"})
+    if (
+        by_nutpie
+        and habits.nuts_sampler in (None, "nutpie")
+        and isinstance(step, Candidate)
+        and is_plain
+    ):
+        run = partial(_by_nutpie, request, wanted, **options)
+    else:
+        run = partial(
+            pm.sample,
+            **options,
+            step=methods,
+            random_seed=request.seeds[0] if len(set(request.seeds)) == 1 else request.seeds,
+            initvals=initvals,
+            callback=_stop_later_chains(lengths.sweeps) if in_turn else None,
+            var_names=wanted,
+            nuts_sampler=habits.nuts_sampler,
+            init=habits.init,
+            idata_kwargs=shaping,
+            progressbar=request.progressbar,
+            quiet=not request.progressbar,
+            compute_convergence_checks=False,
+            discard_tuned_samples=not lengths.keep_warmup,
+            model=request.model,
+            **({"nuts": dict(habits.nuts)} if habits.nuts else {}),
+        )
+    trace = _sample_or_fall_back(run, is_automatic=isinstance(step, Candidate))
     seconds, own_cpu = time.perf_counter() - started, time.thread_time() - own_cpu
     if "posterior" not in trace.children:  # Ctrl-C came during tuning.
         raise KeyboardInterrupt
@@ -95,17 +114,44 @@ def sample_with_pymc(request: Request, tune: int | None) -> xr.DataTree:
     return xr.DataTree.from_dict({name: group for name, group in groups.items() if group})
 
 
-def _sample_or_fall_back(is_automatic: bool, *arguments: Any, **options: Any) -> xr.DataTree:
-    """`pm.sample`. If NUTS was our choice and it fails, the planner must choose again."""
+def _by_nutpie(
+    request: Request, names: list[str] | None, tune: int | None, **options: Any
+) -> xr.DataTree:
+    """As `pm.sample` would, but with the better metric, and compiled once for each model."""
+    import nutpie
+
+    model, structure = request.model, structure_of(request.model)
+    compiled = structure.remember(
+        ("nutpie", *(names or ())), lambda: nutpie.compile_pymc_model(model, var_names=names)
+    )
+    started = time.perf_counter()
+    trace = nutpie.sample(
+        compiled,
+        tune=None if tune is None else max(tune, 1),  # It cannot do without any.
+        seed=int(np.random.SeedSequence(request.seeds).generate_state(1)[0]),
+        adaptation="low_rank" if compiled.n_dim <= _LOW_RANK_UP_TO else "diag",
+        save_warmup=request.lengths.keep_warmup,
+        progress_bar=request.progressbar,
+        **options,
+        **request.habits.nuts,
+    )
+    patch_nutpie_idata(trace, model, sampling_time=time.perf_counter() - started)
+    return trace
+
+
+def _sample_or_fall_back(run: Callable[[], xr.DataTree], *, is_automatic: bool) -> xr.DataTree:
+    """If NUTS was our choice and it fails, the planner must choose again."""
     try:
-        trace = pm.sample(*arguments, **options)
+        trace = run()
     except (RuntimeError, SamplingError) as error:
         if not is_automatic:
             raise
         raise Mismatch(f"NUTS could not run: {str(error).splitlines()[0]}", [GRADIENT]) from error
     stats = trace.children.get("sample_stats")
     if is_automatic and stats is not None and stats.sizes["draw"] >= _FEWEST_JUDGED:
-        failed = stats["diverging"].astype(bool) | (stats.get("index_in_trajectory", 1) == 0)
+        failed = stats["diverging"].astype(bool) | (
+            stats.dataset.get("index_in_trajectory", 1) == 0
+        )
         if (failed.mean("draw") > _MOST_FAILURES).any():
             raise Mismatch("NUTS diverged or stood still in most draws of a chain", [GRADIENT])
     return trace

@@ -151,9 +151,10 @@ class _Splitter:
                 yield from self.density(rows, alg.mul(*rest, term), partitions)
         elif (inner := _single_sum(expr)) is not None:
             outside = alg.mul(*(part for part in alg.factors(expr) if part != inner))
-            yield from self.density(
-                *self._flatten(rows, inner.axis, alg.mul(outside, inner.body)), partitions
+            both = _by_columns(rows, outside, inner) or self._flatten(
+                rows, inner.axis, alg.mul(outside, inner.body)
             )
+            yield from self.density(*both, partitions)
         elif (gated := _by_gates(expr, rows)) is not None:
             yield from self.constraint(rows, gated[0])
             yield from self.density(rows, gated[1], partitions)
@@ -265,6 +266,18 @@ def _by_gates(expr: Expr, rows: Axis) -> tuple[Expr, Expr] | None:
             terms += [alg.mul(*signs, term) for term in alg.terms(case)]
             is_switched_off |= case == ZERO and ZERO in values
     return (alg.all_of(*conditions), alg.add(*terms)) if is_switched_off else None
+
+
+def _by_columns(rows: Axis, outside: Expr, inner: Total) -> tuple[Axis, Expr] | None:
+    """Where only data differ between rows, as in y * (X @ beta), they are added up first."""
+    (weights, scale), (table, state) = map(alg.split_coefficient, (outside, inner.body))
+    is_plain_data = set(table.axes) == {rows, inner.axis} and set(weights.axes) <= {rows}
+    if not (is_plain_data and rows not in (*scale.loops, *state.loops)):
+        return None
+    if not (outside.finite and inner.body.finite):
+        return None
+    sums = weights.over(rows) @ table.over(rows, inner.axis)
+    return inner.axis, alg.mul(Const(sums, [inner.axis]), scale, state)
 
 
 def _single_sum(expr: Expr) -> Total | None:

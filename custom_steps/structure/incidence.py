@@ -54,6 +54,8 @@ def _pattern(expr: Expr, rows: Axis, variable: Variable) -> sparse.csr_array:
             continue
         seen.add(item)
         if isinstance(node, Read):
+            if node.source == variable and _is_read_whole(node, rows, used):
+                raise _Everything
             if node.source == variable:
                 result += _pairs(rows, node.position, used, variable.size)
             elif variable in node.source.variables:
@@ -77,6 +79,12 @@ def _pattern(expr: Expr, rows: Axis, variable: Variable) -> sparse.csr_array:
     return result
 
 
+def _is_read_whole(read: Read, rows: Axis, used: Const) -> bool:
+    """As by a dense design matrix, whose pattern would take more memory than it does."""
+    is_shared = used == ONE and rows.size > 1 and rows not in read.axes
+    return is_shared and 1 < read.source.size == np.unique(read.position.values).size
+
+
 def _narrowed(used: Const, mask: np.ndarray, like: Const) -> Const:
     return alg.combine(np.logical_and, used, Const(mask, like.axes))
 
@@ -86,7 +94,11 @@ def _pairs(rows: Axis, position: Const, used: Const, size: int) -> sparse.csr_ar
     if math.prod(axis.size for axis in axes) > _MOST_PAIRS:
         raise _Everything
     mask = used.over(*axes) != 0
-    pairs = (rows.index.positions(*axes)[mask], position.positions(*axes)[mask])
+    indices = (
+        np.broadcast_to(x.aligned(axes).astype(np.int32), mask.shape)
+        for x in (rows.index, position)
+    )
+    pairs = tuple(index[mask] for index in indices)
     return sparse.csr_array((np.ones(mask.sum(), dtype=bool), pairs), (rows.size, size))
 
 

@@ -31,6 +31,7 @@ from custom_steps.symbolic.expressions import (
     Expr,
     Read,
     Variable,
+    is_plain,
     unique,
 )
 from custom_steps.symbolic.rewriting import Substitution, gather, total
@@ -215,6 +216,9 @@ def _confounded(
 def _shift_within(
     effect: Variable, partners: Sequence[Variable], sums: Sequence[tuple[Factor, Expr]]
 ) -> Symmetry | None:
+    # Each row must read one element. A design matrix shows that it does not, without being copied.
+    if any(is_plain(x) and effect in x.variables for _, node in sums for x in node.walk()):
+        return None
     if (own := _stacked_design(sums, effect)) is None or np.diff(own[0].indptr).max() > 1:
         return None
     slopes, scale = own

@@ -156,14 +156,16 @@ def _scaled(coefficient: Const, base: Expr) -> Expr:
 
 
 def mul(*operands: Operand) -> Expr:
-    parts = [factor for operand in operands for factor in factors(as_expr(operand))]
+    parts = [x for operand in operands for x in factors(as_expr(operand)) if number(x) != 1]
+    if len(parts) == 1 and isinstance(parts[0], Const):
+        return parts[0]
     if parts and (table := _folded("mul", parts)) is not None:
         return table
     coefficient = ONE
     exponents: dict[Expr, float] = {}
     for part in parts:
         if is_data(part):
-            coefficient = combine(np.multiply, coefficient, part)
+            coefficient = part if coefficient == ONE else combine(np.multiply, coefficient, part)
         else:
             base, exponent = _as_power(part)
             exponents[base] = exponents.get(base, 0.0) + exponent

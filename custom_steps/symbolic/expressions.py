@@ -30,7 +30,7 @@ def _digest(*parts: object) -> bytes:
     return hashlib.blake2b(repr(parts).encode(), digest_size=16).digest()
 
 
-def _digest_array(values: Array) -> bytes:
+def digest_array(values: Array) -> bytes:
     return hashlib.sha1(np.ascontiguousarray(values).data, usedforsecurity=False).digest()
 
 
@@ -289,7 +289,7 @@ class Const(Expr):
     def key(self) -> bytes:  # type: ignore[override]
         if not self.axes:
             return _digest(float(self.values) + 0.0)
-        return _digest(_digest_array(self.values), [axis.key for axis in self.axes])
+        return _digest(digest_array(self.values), [axis.key for axis in self.axes])
 
     @cached_property
     def bounds(self) -> Interval:  # type: ignore[override]
@@ -298,7 +298,8 @@ class Const(Expr):
 
     @cached_property
     def integer(self) -> bool:  # type: ignore[override]
-        return bool((self.values == np.floor(self.values)).all())
+        first = self.values.flat[0]  # It spares most tables of reals a copy.
+        return bool(first == np.floor(first) and (self.values == np.floor(self.values)).all())
 
     @property
     def children(self) -> tuple[Expr, ...]:
@@ -371,7 +372,7 @@ class Groups(Keyed):
 
     def __init__(self, starts: Array, rows: Array) -> None:
         self.starts, self.rows = starts.astype(np.int64), rows.astype(np.int64)
-        self.key = _digest(_digest_array(self.starts), _digest_array(self.rows))
+        self.key = _digest(digest_array(self.starts), digest_array(self.rows))
 
 
 class Total(Expr):

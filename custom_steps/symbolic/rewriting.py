@@ -70,6 +70,12 @@ class Substitution:
         indices = [self._index(axis) for axis in table.axes]
         if all(index is axis.index for index, axis in zip(indices, table.axes, strict=True)):
             return table
+        renamed = unique(axis for index in indices for axis in index.axes)
+        pairs = zip(indices, renamed, table.axes, strict=False)
+        if len(renamed) == len(indices) and all(
+            x is new.index and new.size == old.size for x, new, old in pairs
+        ):
+            return Const(table.values, renamed)
         return alg.combine(
             lambda *at: table.values[tuple(i.astype(np.int64) for i in at)], *indices
         )

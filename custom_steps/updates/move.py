@@ -36,7 +36,6 @@ class Move(ABC):
 
     traits = Trait(0)
     fallback_share = 0.0  # Of the passes, that a move without a gradient must make in its place.
-    doubt = 1.0  # The factor by which an awkward density can make it slower than its count says.
     summary = ""  # A few words on what it draws from.
     statistics: Mapping[str, Any] = {}  # The type of each field that `write` sets in its report.
     standard_statistics: Sequence[str] = ()  # ArviZ looks for these by name.

@@ -308,6 +308,8 @@ def is_indeterminate(inputs, graph):
         if name in ("Sin", "Cos", "Tan", "Mod"):
             found = found | (abs(given[0]) > 1e5)
         computed = [x for x in node.inputs if x.owner and isinstance(x.owner.op, Elemwise)]
+        if name == "Log1p" and computed:  # It is infinite at -1, and not a digit away.
+            found = found | (abs(given[0] + 1) < 1e-15)
         if scalar_ops.jumps(node) and computed:
             with np.errstate(all="ignore"):
                 ratio = given[0] / given[1] if len(given) > 1 else 2 * given[0]

@@ -78,9 +78,9 @@ def test_lp_is_pymcs():
     for other in (
         pickle.loads(pickle.dumps(sample(model, 5, chains=1))),
         sample(model, 5, chains=1).copy(deep=True),
-        sample(model, 5, chains=1, var_names=["w"]),
     ):
         np.testing.assert_allclose(other.sample_stats["lp"][0], theirs, rtol=1e-6)
+    assert "lp" not in sample(model, 5, chains=1, var_names=["w"]).sample_stats
 
 
 def test_starts_from_find_map_and_from_pymcs_words(toy):

@@ -244,3 +244,29 @@ def test_a_random_walk_under_counts():
         assert_mean(found["step"] ** power, weights @ steps**power, least_ess=1000)
         assert_mean(first**power, weights @ np.array(firsts)[:, power - 1])
     assert_mean(first * found["step"].values, weights @ (np.array(firsts)[:, 0] * steps))
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_low_rank_metric_finds_long_and_narrow_directions(seed):
+    axes = np.linalg.qr(X[:60, :2])[0]
+    scales = np.geomspace(0.01, 100, 60)
+    root = scales[:, None] * (np.eye(60) + axes * [20, -0.95] @ axes.T)
+    with pm.Model():
+        x = pm.Flat("x", shape=60)
+        pm.Potential("y", -0.5 * ((np.linalg.inv(root) @ x) ** 2).sum())
+        step = cs.Step(x, cs.updates.Hamiltonian(cs.updates.LowRank))
+        draws = run(step=step, draws=3000, random_seed=seed)["x"].values
+    along = draws @ np.linalg.inv(root).T @ axes
+    assert_mean(along, 0, least_ess=1000)
+    assert_mean(along**2, 1, least_ess=600)
+    assert_mean(draws**2, (root**2).sum(axis=1), least_ess=600)
+
+
+def test_a_path_escapes_from_a_start_that_overflows():
+    with pm.Model():
+        x = pm.Flat("x", shape=3)
+        pm.Potential("y", (4 * x - pt.exp(x)).sum())
+        step = cs.Step(x, cs.updates.Hamiltonian(cs.updates.LowRank))
+        draws = run(step=step, draws=4000, initvals={"x": np.array([200.0, 0, 150])})["x"]
+    assert_mean(np.exp(draws), 4)
+    assert_mean((np.exp(draws) - 4) ** 2, 4)

@@ -61,7 +61,8 @@ def prior_proposals(survey: Survey) -> Iterator[Candidate]:
             why = "switches the others" if gated else "is a mixture, whose parts may lie far apart"
             yield survey.supplement([head, *gated], updates.PriorProposal(), note=f"{name} {why}")
             # Data lower the acceptance of deeper draws, but without them these may hold it still.
-            if gated and (deeper := _with_descendants(survey, [head, *gated], latent))[1:] != gated:
+            deeper = _with_descendants(survey, [head, *gated], latent) if gated else [head]
+            if 0 < len(deeper) - 1 - len(gated) <= constants.LONGEST_PROPOSED_CHAIN:
                 yield survey.supplement(deeper, updates.PriorProposal(), note=f"{name} {why}")
 
 
@@ -71,7 +72,6 @@ def _with_descendants(
     members = own[:1]
     for x in latent[latent.index(own[0]) + 1 :]:
         descends = involving(prior_of(x, survey.structure.blanket(x)), members)
-        descends *= len(members) < len(own) + constants.FEW
         members += [x] * (x in own or bool(descends and _has_draws(survey, x)))
     return members
 
@@ -88,24 +88,22 @@ def _gated_by(survey: Survey, head: Variable, latent: list[Variable]) -> list[Va
     """The latent children that it switches and is updated apart from, and those they rule out."""
     structure = survey.structure
     jumps = is_label(structure.graphs, head) or head.name in structure.graphs.with_parts
-    if not jumps and not any(
-        node.op in _JUMPS for f in structure.blanket(head) for node in f.value.walk()
-    ):
+    nodes = (node for factor in structure.blanket(head) for node in factor.value.walk())
+    if not (jumps or any(node.op in _JUMPS for node in nodes)):
         return []
     # A joint draw of discrete values crosses every gap. A joint move of reals is still a small one.
     together = {x for block in survey.blocks if head in block and head.discrete for x in block}
+    direct: list[Variable] = []
     gated: list[Variable] = []
-    further = constants.FEWEST_EFFECTS  # Down a long chain, no proposal would be accepted.
     for child in latent[latent.index(head) + 1 :]:
         prior = prior_of(child, structure.blanket(child))
         can_fail = [factor for factor in prior if factor.is_constraint or not factor.value.finite]
         own = involving(prior, [head])
         is_switched = own and (jumps or any(_has_threshold(f, head, child) for f in own))
-        if is_switched and child not in together:
-            gated += [child] * _has_draws(survey, child)
-        elif further and involving(can_fail, gated) and _has_draws(survey, child):
-            gated, further = [*gated, child], further - 1
-    return gated
+        is_direct = bool(is_switched) and child not in together
+        if (is_direct or involving(can_fail, gated)) and _has_draws(survey, child):
+            direct, gated = direct + [child] * is_direct, [*gated, child]
+    return gated if len(gated) - len(direct) <= constants.LONGEST_PROPOSED_CHAIN else direct
 
 
 def _has_threshold(factor: Factor, parent: Variable, child: Variable) -> bool:

@@ -104,7 +104,9 @@ def _may_crawl(survey: Survey, group: Group, helped: set[str]) -> bool:
         _is_cheap(survey, block) for block in blocks if survey.moves_together(*block)
     )
     # Slow mixing beside discrete variables is more likely their doing, and no fixed metric follows
-    # a field as its scale changes.
+    # a field as its scale changes. Short multivariate rows are no such field.
     is_open = any(not factor.value.variables <= set(group) for factor in blanket)
-    is_hopeless = is_open or any(map(survey.is_field, group))
+    fields = (x for x in group if survey.is_field(x))
+    rows = (survey.graphs.drawn_together(x.name, x.shape) for x in fields)
+    is_hopeless = is_open or any(not 1 < length <= constants.FEW for length in rows)
     return not (is_remedied or is_hopeless or survey.moves_together(*group))

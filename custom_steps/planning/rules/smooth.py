@@ -11,7 +11,8 @@ from custom_steps.planning.candidates import Candidate, Stage
 from custom_steps.planning.constants import Mixing
 from custom_steps.planning.survey import Group, Survey, reads
 from custom_steps.steps.foreign import NUTS
-from custom_steps.structure.factors import Declined
+from custom_steps.structure.derivatives import degree
+from custom_steps.structure.factors import Declined, prior_of
 from custom_steps.structure.gaussian import is_unbounded
 from custom_steps.structure.links import links_of
 from custom_steps.symbolic.expressions import Variable, unique
@@ -43,12 +44,14 @@ def blocks(survey: Survey) -> Iterator[Candidate]:
             note = survey.reason(group)
             stage = Stage.LOCATIONS if set(group) & set(linear) else Stage.PARAMETERS
             # A move that mixes scales with linear terms is blind to what other moves can use.
-            is_blind = not (_is_linear(survey, group) or _is_tangled(survey, group))
+            is_blind = max(x.size for x in group) > 1 and not (
+                _is_linear(survey, group) or _is_tangled(survey, group)
+            )
             waits = (
                 Mixing.ENTANGLED
                 if is_blind
                 else Mixing.SINGLE
-                if _shares_data(survey, group)
+                if _shares_data(survey, group) or _has_a_funnel(survey, group)
                 else 1
             )
             for move, passes in joint_moves(survey, group):
@@ -64,7 +67,8 @@ def whole_groups(survey: Survey) -> Iterator[Candidate]:
     for group in survey.linked([*survey.reals, *labels]):
         reals, own = ([x for x in group if x.discrete == kind] for kind in (False, True))
         inexact = [x for x in reals if x in survey.inexact]
-        if not inexact or len(own) > 1 or (not own and inexact == reals):
+        # In a centred hierarchy, exact draws reach the neck of a funnel where a path would not.
+        if any(map(survey.has_parents, reals)) or len(own) > 1 or inexact in ([], group):
             continue
         if (
             survey.is_separable(*own) and Choices(*own).count <= FEW_VALUES
@@ -72,20 +76,38 @@ def whole_groups(survey: Survey) -> Iterator[Candidate]:
             else _is_tangled(survey, reals)
         ):
             target = Target(reals).without(own, Labels) if own else Target(reals)
+            if not own:
+                yield survey.offer(target, updates.Slice(), Mixing.LAST_RESORT)
             for move, passes in joint_moves(survey, reals, is_collapsed=bool(own)):
-                yield survey.offer(target, move, passes, note=survey.reason(reals))
+                # A mixture's parts can change places, which leaves independent proposals stuck.
+                if isinstance(move, updates.Hamiltonian) or not _is_an_index(survey, own):
+                    yield survey.offer(target, move, passes, note=survey.reason(reals))
+
+
+def _is_an_index(survey: Survey, labels: Group) -> bool:
+    nodes = (node for factor in survey.structure.blanket(*labels) for node in factor.value.walk())
+    return any(axis.selector is not None for node in nodes for axis in node.axes)
 
 
 def _is_tangled(survey: Survey, group: Group) -> bool:
     """Whether its arrays are more than the terms of a generalised linear model."""
     arrays = [x for x in group if x.size > 1 and (x in survey.inexact or is_unbounded(x))]
-    if not arrays or survey.is_slow([x for x in group if x.size == 1]):
+    if survey.is_slow([x for x in group if x.size == 1]):
         return True
     try:
         links_of(arrays, survey.structure.factors)
     except Declined:
         return True
     return False
+
+
+def _has_a_funnel(survey: Survey, group: Group) -> bool:
+    """Whether it holds both an array and a scale of that array's prior."""
+    priors = (f for x in group if x.size > 1 for f in prior_of(x, survey.structure.blanket(x)))
+    return any(
+        len(f.value.variables.intersection(group)) > 1 and degree(f.value, group) > 2
+        for f in priors
+    )
 
 
 def _shares_data(survey: Survey, group: Group) -> bool:

@@ -28,7 +28,7 @@ class Independence(Move):
     the proposals that are refused. It needs no gradient.
     """
 
-    statistics, doubt = ACCEPTANCE, 4.0
+    statistics = ACCEPTANCE
 
     def write(self, code: Code, conditional: Conditional, report: Record) -> None:
         if conditional.is_relative or any(x.discrete for x in conditional.variables):
