@@ -33,6 +33,7 @@ from pytensor.tensor.random.basic import CategoricalRV, DirichletRV, Multinomial
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.rewriting.subtensor_lift import local_subtensor_make_vector
 from pytensor.tensor.special import Softmax
+from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from custom_steps.distributions import IsingRV, MarkovChainRV
 from custom_steps.graphs import interpreter
@@ -288,13 +289,20 @@ class ModelGraphs:
 
 
 def _without_idle_check(rv: TensorVariable, logp: TensorVariable) -> TensorVariable:
-    """A softmax gives probabilities, and checking that costs more than the density does."""
+    """Checking that a softmax or a Dirichlet gives probabilities costs more than the density."""
     if not isinstance(op := rv.owner.op, CategoricalRV | MultinomialRV):
         return logp
     p, core = op.dist_params(rv.owner)[-1], logp.owner.inputs[0] if is_op(logp, Alloc) else logp
-    if is_op(core, CheckAndRaise) and is_op(p, Softmax) and p.owner.op.axis == (p.ndim - 1,):
+    if is_op(core, CheckAndRaise) and _is_on_a_simplex(p):
         return clone_replace([logp], {core: core.owner.inputs[0]})[0]
     return logp
+
+
+def _is_on_a_simplex(p: TensorVariable) -> bool:
+    if is_op(p, AdvancedSubtensor) and len(p.owner.op.idx_list) == 1:
+        table, rows = p.owner.inputs[0], p.owner.inputs[-1]
+        return table.ndim > 1 and rows.dtype != "bool" and is_op(table, DirichletRV)
+    return is_op(p, Softmax) and p.owner.op.axis == (p.ndim - 1,)
 
 
 def _without_dims(graph: Variable) -> TensorVariable:

@@ -27,6 +27,10 @@ from custom_steps.symbolic.rewriting import gather, total, total_by
 
 type Shape = tuple[int, ...]
 
+# A sum is written out wherever it is read, unless that repeats it very often, as in a long softmax.
+_MOST_ENTRIES, _MOST_REPEATS = 2_000_000, 30
+_HELD = ArrayFunction("a sum", np.asarray, "linalg.identity", "linalg.identity_adjoint")
+
 
 class Tensor:
     """`at(position)` is the expression for the elements at some flat positions.
@@ -95,9 +99,13 @@ def reduced(fold: str, tensor: Tensor, axes: Sequence[int]) -> Tensor:
     def at(position: Const) -> Expr:
         if inner.size == 0:
             return total(fold, inner, ZERO)
+        asked = position.values.size
+        if asked * inner.size > _MOST_ENTRIES and asked > _MOST_REPEATS * len(table):
+            return held.at(position)
         sources = Const(table[position.values.astype(np.int64)], (*position.axes, inner))
         return total(fold, inner, tensor.at(sources))
 
+    held = computed(_HELD, [Tensor([len(table)], at)], tuple(shape))
     return Tensor(shape, at)
 
 

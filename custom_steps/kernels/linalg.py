@@ -2,6 +2,7 @@
 
 import math
 
+from custom_steps.kernels import loop
 from custom_steps.kernels.frames import Reals
 from custom_steps.kernels.jit import inlined, kernel, vectorised
 
@@ -99,6 +100,16 @@ def inverse_stack(out: Reals, n: int, matrices: Reals) -> None:
                     for k in range(n):
                         a[i * n + k] -= multiple * a[j * n + k]
                         inverse[i * n + k] -= multiple * inverse[j * n + k]
+
+
+@kernel
+def identity(out: Reals, n: int, values: Reals) -> None:
+    loop.copy(out, values)
+
+
+@kernel
+def identity_adjoint(out: Reals, n: int, values: Reals, adjoints: Reals) -> None:
+    loop.copy(out, adjoints)
 
 
 @vectorised

@@ -12,6 +12,7 @@ from custom_steps.audit import limits
 from custom_steps.audit.arithmetic import audit_density, audit_value
 from custom_steps.audit.densities import OurDensity
 from custom_steps.audit.stillness import stays_away, stuck_elements
+from custom_steps.compiler.code import Code
 from custom_steps.diagnostics import IMPROPER, STUCK, Element
 from custom_steps.graphs.dependence import draws_random_numbers
 from custom_steps.runner.chains import Position, Snapshot
@@ -20,6 +21,7 @@ from custom_steps.steps.foreign import Foreign
 from custom_steps.structure.model import Structure
 from custom_steps.structure.states import State
 from custom_steps.symbolic.expressions import Array
+from custom_steps.updates.coordinates import encode
 from custom_steps.updates.move import Trait
 from custom_steps.updates.moves.function import Function
 
@@ -78,10 +80,12 @@ def _last_state(structure: Structure, end: Snapshot, informed: set[str]) -> Stat
 
 
 def _with_labels(sampler: Sampler, ours: OurDensity, state: State) -> State:
-    """A state nearby, in which labels whose draw was put off fit the other variables again."""
+    """The state with labels that fit it, where their draw may have been put off."""
     ours.load(state)
-    for step in sampler.deferred:
-        ours.memory.link(step.update.body(sampler.structure)[0])(False)
+    for step, removed in sampler.deferred.items():
+        encode(code := Code(), sampler.structure, step.update.target.view.straightened)
+        code.run(removed.redrawing)
+        ours.memory.link(code.routine())()
     return {name: x.natural(ours.memory[x]) for name, x in sampler.structure.variables.items()}
 
 

@@ -35,7 +35,7 @@ _ARVIZ_NAMES = {
     "depth": "tree_depth",
     "tree_size": "n_steps",
 }
-_NUTS_STEPS = 40  # Its gradients in a typical draw, in evaluations of the density.
+_NUTS_STEPS = 60  # Its gradients in a typical draw, in evaluations of the density.
 _PYMC_NAMES = {ours: theirs for theirs, ours in _ARVIZ_NAMES.items()}
 
 

@@ -26,6 +26,7 @@ _REMEMBERED, _MOST_DIRECTIONS = 150, 32  # The draws that a low-rank metric rest
 class Metric(ABC):
     """`geometry` is what `kernels.metric` takes. A `gradient` of no size stands for none."""
 
+    words: str  # For a plan.
     interval = 1  # The tuning sweeps between measurements.
 
     def __init__(self, code: Code, block: Block, density: Routine, gradient: Buffer) -> None:
@@ -51,6 +52,8 @@ class Metric(ABC):
 
 class LowRank(Metric):
     """A scale for each element and a few directions, from the draws and their gradients."""
+
+    words = "low-rank"
 
     def _routines(self, code: Code) -> tuple[Routine, Routine]:
         n, window = self.block.size, Record.of(low_rank.Window())
@@ -80,6 +83,8 @@ class Ellipse:
 class Dense(Metric):
     """A full matrix, from the density's curvature."""
 
+    words = "dense"
+
     def _routines(self, code: Code) -> tuple[Routine, Routine]:
         self.ellipse = ellipse = Ellipse(self.block.size)
         self.interval = int(np.clip(5 * self.block.size, 50, 150))
@@ -98,7 +103,7 @@ class Sparse(Metric):
     It follows the priors' scales from sweep to sweep, as no fixed metric can.
     """
 
-    interval = 4
+    words, interval = "sparse", 4
 
     def _routines(self, code: Code) -> tuple[Routine, Routine]:
         system, weights = _surrogate(self.block.conditional)

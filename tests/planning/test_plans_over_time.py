@@ -209,3 +209,14 @@ def test_a_chain_whose_times_do_not_fit_is_refused(options, message):
     with pytest.raises((AssertionError, ValueError), match=message), pm.Model():
         cs.MarkovChain("z", [0.5, 0.5], np.full((4, 2, 2), 0.5), shape=(4, 4), **options)
         run(draws=10)
+
+
+def test_topics_over_a_large_vocabulary():
+    """Two uses of one word are likely to share a topic."""
+    with pm.Model():
+        phi = pm.Dirichlet("phi", np.full(1200, 0.5), shape=(2, 1200))
+        z = pm.Categorical("z", [0.5, 0.5], shape=2)
+        pm.Categorical("w", phi[z], observed=[7, 7])
+        draws = run(draws=3000, var_names=["z"])["z"]
+    together, apart = (0.5 * 1.5) / (600 * 601), (0.5 / 600) ** 2
+    assert_mean(draws[..., 0] == draws[..., 1], together / (together + apart))

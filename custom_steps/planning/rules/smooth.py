@@ -43,17 +43,7 @@ def blocks(survey: Survey) -> Iterator[Candidate]:
         if sum(x.size for x in group) > 1:
             note = survey.reason(group)
             stage = Stage.LOCATIONS if set(group) & set(linear) else Stage.PARAMETERS
-            # A move that mixes scales with linear terms is blind to what other moves can use.
-            is_blind = max(x.size for x in group) > 1 and not (
-                _is_linear(survey, group) or _is_tangled(survey, group)
-            )
-            waits = (
-                Mixing.ENTANGLED
-                if is_blind
-                else Mixing.SINGLE
-                if _shares_data(survey, group) or _has_a_funnel(survey, group)
-                else 1
-            )
+            waits = _waiting(survey, group)
             for move, passes in joint_moves(survey, group):
                 yield survey.offer(group, move, waits * passes, stage, note=note)
             yield survey.offer(group, NUTS(), waits * Mixing.JOINT, stage, note=note)
@@ -61,27 +51,34 @@ def blocks(survey: Survey) -> Iterator[Candidate]:
                 yield survey.offer(group, updates.Slice(), Mixing.LAST_RESORT, note=note)
 
 
+def _waiting(survey: Survey, group: Group) -> float:
+    """The factor by which a joint move of some variables falls short of independent draws."""
+    has_arrays = any(x.size > 1 for x in group)
+    if has_arrays and not (_is_linear(survey, group) or _is_tangled(survey, group)):
+        return Mixing.ENTANGLED  # It is blind to the linear terms that other moves can use.
+    is_held = _shares_data(survey, group) or _has_a_funnel(survey, group)
+    return Mixing.SINGLE if is_held else Mixing.JOINT
+
+
 def whole_groups(survey: Survey) -> Iterator[Candidate]:
     """All linked reals at once, even those with exact draws, and without any labels among them."""
-    labels = [x for x in survey.variables if x.discrete and x.size > 1]
-    for group in survey.linked([*survey.reals, *labels]):
-        reals, own = ([x for x in group if x.discrete == kind] for kind in (False, True))
-        inexact = [x for x in reals if x in survey.inexact]
+    arrays = [x for x in survey.variables if x.discrete and x.size > 1]
+    for group in survey.linked([*survey.reals, *arrays]):
+        reals, labels = ([x for x in group if x.discrete == kind] for kind in (False, True))
+        inexact, target = [x for x in reals if x in survey.inexact], Target(reals)
         # In a centred hierarchy, exact draws reach the neck of a funnel where a path would not.
-        if any(map(survey.has_parents, reals)) or len(own) > 1 or inexact in ([], group):
+        if inexact in ([], group) or any(map(survey.has_parents, reals)):
             continue
-        if (
-            survey.is_separable(*own) and Choices(*own).count <= FEW_VALUES
-            if own
-            else _is_tangled(survey, reals)
-        ):
-            target = Target(reals).without(own, Labels) if own else Target(reals)
-            if not own:
-                yield survey.offer(target, updates.Slice(), Mixing.LAST_RESORT)
-            for move, passes in joint_moves(survey, reals, is_collapsed=bool(own)):
-                # A mixture's parts can change places, which leaves independent proposals stuck.
-                if isinstance(move, updates.Hamiltonian) or not _is_an_index(survey, own):
-                    yield survey.offer(target, move, passes, note=survey.reason(reals))
+        if labels and survey.is_separable(*labels) and Choices(*labels).count <= FEW_VALUES:
+            target = target.without(labels, Labels)
+        elif not labels and _is_tangled(survey, reals):
+            yield survey.offer(target, updates.Slice(), Mixing.LAST_RESORT)
+        else:
+            continue
+        for move, passes in joint_moves(survey, reals, is_collapsed=bool(labels)):
+            # A mixture's parts can change places, which leaves independent proposals stuck.
+            if isinstance(move, updates.Hamiltonian) or not _is_an_index(survey, labels):
+                yield survey.offer(target, move, passes, note=survey.reason(reals))
 
 
 def _is_an_index(survey: Survey, labels: Group) -> bool:

@@ -59,12 +59,12 @@ class Exact(ABC):
         with code.block(f"if {code.field(self.debt, 'is_allowed')}"):
             code.assign(self.debt, "is_owed", "1.0")
         with code.block("else"):
-            code.run(self._redrawing)
+            code.run(self.redrawing)
 
     def settle(self, code: Code) -> None:
         """Make the draw that `integrated_out` has put off, if there is one."""
         with code.block(f"if {code.field(self.debt, 'is_owed')}"):
-            code.run(self._redrawing)
+            code.run(self.redrawing)
             code.assign(self.debt, "is_owed", "0.0")
 
     def redraw(self, code: Code) -> None:
@@ -72,7 +72,7 @@ class Exact(ABC):
         self.draw(code)
 
     @cached_property
-    def _redrawing(self) -> Routine:
+    def redrawing(self) -> Routine:
         self.redraw(code := Code())
         return code.routine()
 

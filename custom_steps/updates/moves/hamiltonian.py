@@ -49,7 +49,7 @@ class Hamiltonian(Move):
 
     @property
     def summary(self) -> str:  # type: ignore[override]
-        return f"{self.metric.__name__.lower()} metric"
+        return f"{self.metric.words} metric"
 
     def write(self, code: Code, conditional: Conditional, report: Record) -> None:
         with conditional.freed(code, unbounded=True) as free:
