@@ -21,6 +21,7 @@ from pymc.step_methods import BlockedStep
 
 import custom_steps as cs
 from custom_steps.runner import sampling
+from custom_steps.steps.foreign import NUTS
 
 QUIET = {"progressbar": False, "compute_convergence_checks": False}
 
@@ -278,6 +279,23 @@ def test_parallel_chains_differ_and_repeat(runner, options):
     for name in "xyz":
         assert not np.isin(*parallel[name].values).any()
         assert_moments(parallel[name], 0, 1)
+
+
+def test_nutpie_compiles_a_model_once_and_follows_its_data(monkeypatch):
+    nutpie, compiled = pytest.importorskip("nutpie"), []
+    compile_model = nutpie.compile_pymc_model
+    monkeypatch.setattr(
+        nutpie, "compile_pymc_model", lambda *x, **k: compiled.append(1) or compile_model(*x, **k)
+    )
+    with pm.Model() as model:
+        x = pm.Normal("x", pm.Data("centre", 2.0), 3, shape=70)
+        pm.Normal("y", x.sum(), 1e6, observed=0)
+        rule = [lambda survey: [survey.offer(x, NUTS(), passes=1e-9)]]
+        for centre, count in [(2.0, 1), (2.0, 1), (-5.0, 2)]:
+            pm.set_data({"centre": centre})
+            draws = sample(model, cs.plan(rules=rule), draws=1000).posterior["x"]
+            assert_moments(draws[..., :3], centre, 3)
+            assert len(compiled) == count
 
 
 @pytest.mark.parametrize("initvals", [None, pytest.param([{"mu": 0.0}, {"mu": 3.0}], id="pymc")])

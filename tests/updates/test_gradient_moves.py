@@ -110,6 +110,7 @@ SHAPES = {
     ),
     "multivariate": lambda: pm.MvNormal("z", pm.Normal("mu"), covariance(10), shape=(3, 10)),
     "large simplex": lambda: pm.Dirichlet("p", np.full(60, 2), shape=(4, 60)),
+    "long softmax": lambda: 900 * pt.special.softmax(pm.Normal("z", shape=(2, 1100)), axis=1),
     "scaled columns": lambda: X @ (pm.Normal("z", shape=12) * pm.HalfCauchy("s", 1, shape=12)),
     "by group": lambda: pm.LogNormal("a", shape=20)[GROUP] * (X[:, 0] - pm.Normal("b")),
     "within groups": lambda: pt.zeros(7)[GROUP % 7].inc(pt.exp(pm.Normal("b") * X[:, 0])) / 30,
