@@ -4,9 +4,10 @@ from typing import TypedDict
 
 import numpy as np
 from arviz_stats.base import array_stats
+from scipy import stats
 
-# The largest gap among up to 2,000 comparisons, with standard errors that are only estimates.
-AGREEMENT_IN_MCSE = 5.0
+_FALSE_ALARMS = 1e-3  # The chance that two right chains are said to disagree.
+_FREEDOM = 100  # A standard error is itself an estimate, good to about 7%.
 
 
 class Summary(TypedDict):
@@ -35,3 +36,9 @@ def gap_in_mcse(first: Summary, second: Summary) -> float:
     """The largest difference between two chains' estimates, in their joint standard errors."""
     difference = np.subtract(first["estimates"], second["estimates"])
     return float(np.max(abs(difference) / np.hypot(first["mcse"], second["mcse"])))
+
+
+def agree(first: Summary, second: Summary) -> bool:
+    """Within 5 standard errors, or more where so many are compared that chance could give 5."""
+    by_chance = stats.t.isf(_FALSE_ALARMS / (2 * len(first["estimates"])), _FREEDOM)
+    return gap_in_mcse(first, second) <= max(5.0, by_chance)

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from .posterior import AGREEMENT_IN_MCSE, gap_in_mcse
+from .posterior import agree
 from .results import Record
 from .samplers import US
 
@@ -32,8 +32,8 @@ def verdict(run: Record, runs: list[Record]) -> str:
     if run["sampler"] == US:
         sound = [peer for peer in witnesses if verdict(peer, runs) == "agrees"]
         witnesses = sorted(sound, key=lambda peer: peer["ess"])[-1:]
-    gaps = (gap_in_mcse(run["summary"], other["summary"]) for other in witnesses)
-    return "agrees" if any(gap <= AGREEMENT_IN_MCSE for gap in gaps) else "disagrees"
+    agrees = any(agree(run["summary"], other["summary"]) for other in witnesses)
+    return "agrees" if agrees else "disagrees"
 
 
 def figures(records: list[Record]) -> pd.DataFrame:

@@ -31,7 +31,7 @@ def model(d: Data, centred: bool = True) -> pm.Model:
 
 
 def nutpie_model(d: Data) -> pm.Model:
-    """Centred is faster with a low-rank mass matrix, which only the usual size gets."""
+    """Centred is faster with the low-rank metric, which wins only at the usual size."""
     return model(d, centred=d.counties < 100)
 
 

@@ -290,6 +290,10 @@ def random_graph(rng, leaves, depth):
     return op(*(random_graph(rng, leaves, depth - 1) for _ in range(count))).astype("float64")
 
 
+# Where a function magnifies the last digit of its argument without limit.
+SENSITIVE = {"Log1p": [-1], "ArcSin": [-1, 1], "ArcCos": [-1, 1], "GammaLn": [1, 2]}
+
+
 def is_indeterminate(inputs, graph):
     """Where 0 / 0, 0 * inf or inf - inf decides the value, or the last digit of a real does."""
     nodes = list(applys_between([], [graph]))
@@ -301,15 +305,20 @@ def is_indeterminate(inputs, graph):
         given, result = [values[x] for x in node.inputs], values[node.out]
         if name in ("Add", "Sub", "Mul", "TrueDiv"):  # The algebra may cancel these, as limits.
             found = found | (np.isnan(result) & ~np.isnan(given[0]) & ~np.isnan(given[1]))
-        if name == "Mul":  # What is always zero may be folded, and PyTensor takes 0 * NaN for 0.
-            found = found | any((x == 0).all() for x in given)
+        # What is always zero may be folded, and PyTensor takes 0 * NaN for 0.
+        factors = {"Mul": given, "TrueDiv": given[:1]}.get(name, [])
+        found = found | any((x == 0).all() for x in factors)
         if name in ("TrueDiv", "Reciprocal", "Pow", "ArcTan2"):  # The sign of a zero is not kept.
             found = found | (given[name == "TrueDiv"] == 0)
         if name in ("Sin", "Cos", "Tan", "Mod"):
             found = found | (abs(given[0]) > 1e5)
         computed = [x for x in node.inputs if x.owner and isinstance(x.owner.op, Elemwise)]
-        if name == "Log1p" and computed:  # It is infinite at -1, and not a digit away.
-            found = found | (abs(given[0] + 1) < 1e-15)
+        if name in SENSITIVE and computed:
+            found = found | (abs(given[0][..., None] - SENSITIVE[name]) < 1e-5).any(axis=-1)
+        if name == "Clip" and computed:  # It jumps at its lower bound, if the two are crossed.
+            found = found | (np.isclose(*given[:2], rtol=1e-12, atol=0) & (given[1] > given[2]))
+        if name == "Exp":  # The algebra may never form a value that overflows.
+            found = found | (np.isinf(result) & np.isfinite(given[0]))
         if scalar_ops.jumps(node) and computed:
             with np.errstate(all="ignore"):
                 ratio = given[0] / given[1] if len(given) > 1 else 2 * given[0]
