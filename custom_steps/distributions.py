@@ -11,6 +11,7 @@ from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.distribution import Discrete
 from pymc.distributions.shape_utils import get_support_shape, rv_size_is_none
 from pymc.pytensorf import rvs_in_graph
+from pytensor.graph.basic import Variable
 from pytensor.raise_op import Assert
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
@@ -136,6 +137,7 @@ class MarkovChain(Discrete):
     rv_op = MarkovChainRV()
 
     def __new__(cls, name: str, *args: Any, **kwargs: Any) -> Any:
+        _require_states(kwargs.get("observed"), args[0] if args else kwargs.get("initial"))
         return super().__new__(cls, name, *args, length=_shape_from_keywords(1, kwargs), **kwargs)
 
     @classmethod
@@ -159,15 +161,14 @@ class MarkovChain(Discrete):
             rows = Assert(message)(rows, pt.eq(rows.shape[-3], length - 1))
         else:
             rows = rows[..., None, :, :]
-        if start is not None:
-            start = pt.as_tensor(start)
-            is_time = (start >= 0) & (start < length) & pt.eq(start, pt.floor(start))
-            start = Assert("each `start` must be one of the times 0, ..., T - 1")(
-                start, is_time.all()
-            )
-            waits = pt.arange(length - 1) < start[..., None]
-            rows = pt.where(waits[..., None, None], pt.eye(rows.shape[-1]), rows)
-        return super().dist([first, rows, pt.zeros((length,))], **kwargs)
+        try:
+            rows = rows if start is None else _waiting_until(pt.as_tensor(start), rows, length)
+            return super().dist([first, rows, pt.zeros((length,))], **kwargs)
+        except ValueError as error:
+            raise ValueError(
+                "the leading axes of `initial`, `transition` and `start` are individuals, and must "
+                "match those of the chain. A matrix for each move needs by_time=True"
+            ) from error
 
     def support_point(rv: Any, size: Any, initial: Any, transition: Any, times: Any) -> Any:
         first, _ = pt.broadcast_arrays(initial.argmax(-1), transition[..., 0, 0, 0])
@@ -185,6 +186,27 @@ class MarkovChain(Discrete):
             *(pt.isclose(p.sum(-1), 1) for p in (initial, transition)),
             pt.eq(transition.shape[-1], states) & pt.eq(transition.shape[-2], states),
             msg="initial and each row of transition are probabilities of the same states",
+        )
+
+
+def _waiting_until(start: TensorVariable, rows: TensorVariable, length: Any) -> TensorVariable:
+    """A matrix for each move, which before a chain's start keeps it where it is."""
+    is_time = (start >= 0) & (start < length) & pt.eq(start, pt.floor(start))
+    start = Assert("each `start` must be one of the times 0, ..., T - 1")(start, is_time.all())
+    waits = pt.arange(length - 1) < start[..., None]
+    return pt.where(waits[..., None, None], pt.eye(rows.shape[-1]), rows)
+
+
+def _require_states(observed: Any, initial: Any) -> None:
+    """PyMC would round a fraction down, and JAGS users count from 1."""
+    if observed is None or initial is None or isinstance(observed, Variable):
+        return
+    values = np.ma.filled(np.ma.asarray(observed, dtype=float), np.nan)
+    count = (None, *pt.as_tensor(initial).type.shape)[-1] or np.inf
+    is_state = (values >= 0) & (values < count) & (values == np.floor(values))
+    for value in values[~(is_state | np.isnan(values))][:1]:
+        raise ValueError(
+            f"{value:g} is no state: they are 0, ..., K - 1, and NaN marks an unknown one"
         )
 
 

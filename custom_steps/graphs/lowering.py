@@ -138,6 +138,7 @@ class Lowering:
             np.dtype(node.inputs[i].dtype).kind != "f" for i in moving
         )
         shaped_by_values |= isinstance(node.op, ARange | Nonzero | Unique)
+        shaped_by_values |= isinstance(node.op, Scan) and not fixed_loop
         if shaped_by_values or not all(isinstance(x.type, TensorType) for x in node.outputs):
             raise NotImplementedError(f"the shape of {node.op} may depend on the state")
 

@@ -173,27 +173,32 @@ def _(
     op: DimShuffle | Reshape | basic.ExtractDiag | Repeat, node: Apply, inputs: list[Any]
 ) -> Tensor:
     x, *rest = inputs
-    if isinstance(op, Repeat) and isinstance(rest[0], Tensor) and len(x.shape) == 1:
-        return _runs(Tensor.of(x), rest[0])
+    if isinstance(op, Repeat) and isinstance(rest[0], Tensor):
+        return _runs(Tensor.of(x), rest[0], op.axis)
     _require_known(rest)
     return x.rearranged(perform(node, [x.positions(), *rest])[0])
 
 
-def _runs(values: Tensor, lengths: Tensor) -> Tensor:
+def _runs(values: Tensor, lengths: Tensor, axis: int) -> Tensor:
     """Each value repeated, where the lengths move but their sum does not, as at change points."""
     each = [lengths.at(Const(k)) for k in range(lengths.size)]
     ends = list(itertools.accumulate(each, alg.add))
-    if lengths.size != values.size or (size := alg.number(ends[-1])) is None:
+    if lengths.size != values.shape[axis] or (size := alg.number(ends[-1])) is None:
         raise NotImplementedError("a shape depends on the state")
     is_valid = alg.all_of(*(alg.at_most(ZERO, length) for length in each))
 
-    def at(position: Const) -> Expr:
-        result = values.at(Const(values.size - 1))
-        for k in reversed(range(values.size - 1)):
-            result = alg.where(alg.less(position, ends[k]), values.at(Const(k)), result)
+    def run(k: int) -> Tensor:
+        return values.rearranged(values.positions().take([k], axis))
+
+    place = Tensor.of(np.arange(size).reshape(-1, *[1] * (len(values.shape) - axis - 1)))
+
+    def choose(at: Expr, *runs: Expr) -> Expr:
+        result = runs[-1]
+        for end, value in reversed(list(zip(ends, runs[:-1], strict=False))):
+            result = alg.where(alg.less(at, end), value, result)
         return alg.where(is_valid, result, math.nan)
 
-    return Tensor([int(size)], at)
+    return tensors.elementwise(choose, place, *map(run, range(lengths.size)))
 
 
 @lower_op.register

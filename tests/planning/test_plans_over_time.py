@@ -8,6 +8,7 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from agreement import NOISE, UNIFORMS, assert_mean, assert_weighted, grid, run
+from pytensor.scan.utils import until
 from scipy import signal, special, stats
 
 import custom_steps as cs
@@ -109,6 +110,34 @@ def test_a_long_cumulative_sum(seed):
     assert_pair(posterior, {"step": step, "sigma": sigma}, log_weights)
 
 
+def test_a_scan_that_stops_early():
+    with pm.Model():
+        a = pm.Uniform("a", 0.1, 1.5)
+        sums = pytensor.scan(
+            lambda last, a: (last + a, until(last + a > 1)),
+            outputs_info=[np.float64(0)],
+            non_sequences=[a],
+            n_steps=4,
+            return_updates=False,
+        )
+        pm.Normal("y", sums[-1], 0.3, observed=1.0)
+        posterior = run(draws=2000)
+    (a,) = grid((0.1, 1.5), points=2000)
+    ends = a * np.minimum(np.floor(1 / a) + 1, 4)
+    assert_weighted(posterior["a"], a, stats.norm.logpdf(1, ends, 0.3))
+
+
+def test_runs_of_columns_whose_change_point_could_pass_the_end():
+    levels, y = np.array([[0, 1], [1, -1]]), NOISE[:2, :8]
+    with pm.Model():
+        k = pm.Poisson("k", 6)
+        pm.Normal("y", pt.repeat(levels / 2, pt.stack([k, 8 - k]), axis=1), observed=y)
+        posterior = compiled_run()
+    means = [np.repeat(levels / 2, [k, 8 - k], axis=1) for k in range(9)]
+    log_weights = stats.norm.logpdf(y, means).sum(axis=(1, 2)) + stats.poisson.logpmf(range(9), 6)
+    assert_weighted(posterior["k"], np.arange(9), log_weights)
+
+
 def test_a_change_point_written_with_repeat():
     y = stats.poisson.ppf(UNIFORMS[:40], np.repeat([4, 2], [15, 25]))
     with pm.Model():
@@ -203,6 +232,9 @@ def test_a_chain_is_drawn_from_its_density():
         ({"by_time": True}, "one matrix fewer"),
         ({"start": 4}, "must be one of the times"),
         ({"start": -1}, "must be one of the times"),
+        ({"start": [0, 1, 2]}, "are individuals"),
+        ({"observed": np.full((4, 4), 0.9)}, "0.9 is no state"),
+        ({"observed": np.where(np.eye(4), np.nan, 2)}, "2 is no state"),
     ],
 )
 def test_a_chain_whose_times_do_not_fit_is_refused(options, message):
