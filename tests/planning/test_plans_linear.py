@@ -221,3 +221,15 @@ def test_horseshoe_scales():
     sd = np.sqrt(1 + np.exp(2 * (t[:, None, None] + local[:, None])))
     each = special.logsumexp(stats.norm.logpdf(y, 0, sd) - np.log(np.cosh(local))[:, None], axis=1)
     assert_weighted(draws, t, each.sum(1) - np.log(np.cosh(t)), least_ess=4000)
+
+
+def test_probit_coefficients_drawn_given_normal_latents():
+    x, y = NOISE[0, :15], NOISE[0, :15] + NOISE[1, :15] > 0
+    with pm.Model():
+        b = pm.Normal("b", 0, 2, shape=2)
+        pm.Bernoulli("y", pm.math.invprobit(b[0] + b[1] * x), observed=y)
+        draws = run(step=cs.Step(b, cs.updates.Draw(cs.updates.Gaussian)))["b"]
+    values = np.stack(grid((-4, 4), (-3, 7)), axis=1)
+    signed = (2 * y - 1) * (values[:, :1] + values[:, 1:] * x)
+    log_weights = special.log_ndtr(signed).sum(axis=1) - (values**2).sum(axis=1) / 8
+    assert_weighted(draws, values, log_weights)
