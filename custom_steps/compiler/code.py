@@ -330,6 +330,8 @@ def in_turn(routines: Sequence[Routine]) -> Routine:
     Numba's time grows faster than a routine's length, and like routines are compiled only once. So
     work for each of many variables is best written as a routine for each.
     """
+    if len(routines) == 1:
+        return routines[0]
     return Routine(
         f"def routine(frame, {ELEMENT}, {VALUE}):\n"
         "    total = 0.0\n"

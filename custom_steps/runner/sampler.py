@@ -22,6 +22,8 @@ from custom_steps.structure.model import Structure
 from custom_steps.symbolic.expressions import Array
 from custom_steps.updates import drawing
 
+_RECORDED_TOGETHER = 16  # Variables, in one routine. A call for each would slow a short sweep.
+
 
 @dataclass(frozen=True)
 class Lengths:
@@ -83,11 +85,16 @@ class Sampler:
         self.structure, self.steps, self.var_names = structure, list(steps), list(var_names)
         self.pacing, self.pace = pacing(structure, steps)
         self.outputs: list[Output] = []
-        parts = [self._record_values(name) for name in var_names]
-        self.deferred = deferring(structure, steps, set(in_turn(parts).variables()))
+        code, parts = Code(), list[Routine]()
+        for count, name in enumerate(var_names, 1):
+            self._record_values(code, name)
+            if count % _RECORDED_TOGETHER == 0:
+                code, parts = Code(), [*parts, code.routine()]
+        recorded = set(in_turn([*parts, code.routine()]).variables())
+        self.deferred = deferring(structure, steps, recorded)
         self.routines = [step_routine(structure, step, self.deferred) for step in steps]
-        parts += [self._record_statistics(step) for step in steps if step.update.statistics]
-        code = Code()
+        for step in steps:
+            self._record_statistics(code, step)
         passes = self._output("sample_stats", PASSES, (), np.int8)
         code.store(passes, ELEMENT, code.field(self.pace, "made"))
         is_whole = set(var_names) >= structure.variables.keys()
@@ -98,8 +105,8 @@ class Sampler:
             code.store(lp, ELEMENT, code.result(lp_routine(structure)))
         self.record = in_turn([*parts, code.routine()])
 
-    def _record_values(self, name: str) -> Routine:
-        code, structure, graph = Code(), self.structure, self.structure.graphs.stored(name)
+    def _record_values(self, code: Code, name: str) -> None:
+        structure, graph = self.structure, self.structure.graphs.stored(name)
         if (kind := np.dtype(graph.dtype).kind) == "c":
             raise ValueError(f"{name} is complex: store its real and imaginary parts instead")
         if draws_random_numbers(graph):
@@ -109,10 +116,9 @@ class Sampler:
         dtype = {"f": np.float64, "b": np.bool_}.get(kind, np.int64)
         storage = self._output("posterior", name, flat.shape, dtype)
         code.fill(storage, flat, f"{ELEMENT} * {code.count(flat.axis.size)}")
-        return code.routine()
 
-    def _record_statistics(self, step: Step) -> Routine:
-        code, (_, report) = Code(), step.update.body(self.structure)
+    def _record_statistics(self, code: Code, step: Step) -> None:
+        _, report = step.update.body(self.structure)
         for name, (field, dtype) in step.update.statistics.items():
             taken = sum(
                 output.name.partition("#")[0] == name
@@ -123,7 +129,6 @@ class Sampler:
                 "sample_stats", f"{name}#{taken + 1}" if taken else name, (), dtype
             )
             code.store(storage, ELEMENT, code.field(report, field))
-        return code.routine()
 
     def _output(self, group: str, name: str, shape: tuple[int, ...], dtype: Any) -> Buffer:
         storage = Buffer(0, np.int8 if np.dtype(dtype).kind == "b" else dtype)
