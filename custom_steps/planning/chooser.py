@@ -103,6 +103,7 @@ class _Market:
     def rivals_of(self, step: Candidate) -> list[Candidate]:
         """For the same target, a close second, and a fallback if the step needs a gradient."""
         alike = [x for x in self._prices if x is not step and x.update.target == step.update.target]
+        alike = [x for x in alike if not isinstance(x.update.move, NUTS)]  # It is slow to compile.
         alike.sort(key=self._prices.__getitem__)
         close = (x for x in alike if self._prices[x] < constants.CLOSE * self._prices[step])
         rivals = {next(filter(self._applies, close), None): 0.0}
