@@ -30,8 +30,10 @@ class Grid:
 
 def as_grid(rows: Axis, expr: Expr, keys: Array | None = None) -> Grid | None:
     """The rows grouped by `keys`, or by the lookup with most values. None if that gains nothing."""
+    if rows.size < _FEWEST_ROWS:
+        return None
     reads = (x.position for x in expr.walk() if isinstance(x, Read))
-    tables = dict.fromkeys(at for at in reads if at.axes[:] and rows in at.axes and at.static)
+    tables = dict.fromkeys(at for at in reads if rows in at.axes and at.static)
     columns = (
         at.aligned([rows, *(x for x in at.axes if x != rows)]).reshape(rows.size, -1)[:, 0]
         for at in tables
@@ -39,7 +41,7 @@ def as_grid(rows: Axis, expr: Expr, keys: Array | None = None) -> Grid | None:
     lookups = sorted(
         (x for x in map(_Side, columns) if x.axis.size < rows.size), key=lambda x: -x.axis.size
     )
-    if rows.size < _FEWEST_ROWS or (keys is None and not lookups):
+    if keys is None and not lookups:
         return None
     major = lookups[0] if keys is None else _Side(keys)
     for minor in (*lookups, _Side(_ranks_within(major.codes))):

@@ -137,15 +137,9 @@ def joint_moves(
     steps = min(fewest + more * crowding, constants.PATH_STEPS)
     is_rough = is_collapsed or is_hierarchy
     climbs = is_linear or not (is_rough or crowding > 1 or any(map(survey.has_parents, group)))
-    path = updates.Hamiltonian(
-        fixed_metric(group) if climbs else updates.LowRank,
-        constants.ROUGH_PATH
-        if is_rough and not is_linear
-        else constants.PATH_STEPS
-        if is_rough
-        else steps,
-        climbs=climbs,
-    )
+    rough_steps = constants.PATH_STEPS if is_linear else constants.ROUGH_PATH
+    metric = fixed_metric(group) if climbs else updates.LowRank
+    path = updates.Hamiltonian(metric, rough_steps if is_rough else steps, climbs=climbs)
     if climbs or not is_alone:
         path = replace(path, most_steps=constants.SHORT_PATH_LIMIT)
     yield path, Mixing.JOINT
