@@ -11,6 +11,7 @@ import pymc as pm
 from custom_steps.checking.experiment import Broken, Experiment, Ranks
 from custom_steps.checking.ranks import RIVALS, p_values
 from custom_steps.checking.verdicts import FAILS, PASSES, UNTESTED, Check, Verdict
+from custom_steps.loops.rolling import source_of
 from custom_steps.planning.plans import flattened
 from custom_steps.references.sweeps import Background, Untestable
 from custom_steps.runner.request import count
@@ -70,6 +71,8 @@ def check(
     given = as_list(steps)
     built_for = next((step.model for step in given if isinstance(step, Step)), None)
     model = pm.modelcontext(built_for if model is None else model).root
+    if built_for and (loops := source_of(built_for)) and loops.source is model:
+        model = built_for
     if not (tested := list(flattened(given, model))):
         raise ValueError("there are no steps to check")
     if not 1e-6 <= false_alarm_rate <= _SUSPICIOUS:

@@ -6,7 +6,7 @@ import hashlib
 import math
 import pickle
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -38,6 +38,7 @@ from pytensor.tensor.subtensor import AdvancedSubtensor
 from custom_steps.distributions import IsingRV, MarkovChainRV
 from custom_steps.graphs import interpreter
 from custom_steps.graphs.atoms import at_atom, has_parts, hides_atoms, is_discrete, with_true_atoms
+from custom_steps.graphs.declarations import DeclaredRV, density_name
 from custom_steps.graphs.dependence import is_op
 from custom_steps.graphs.priors import draws_its_density, is_quick_to_draw
 from custom_steps.graphs.refusals import require_fixed_density, require_true_densities
@@ -103,6 +104,8 @@ class ModelGraphs:
         potentials = self.model.potentials
         names = (potential.name for potential in potentials)
         terms |= dict(zip(names, self.natural(potentials), strict=True))
+        for name in (name for name, rv in self.rvs.items() if is_op(rv, DeclaredRV)):
+            terms[name] = terms.pop(density_name(name))
         for name, term in terms.items():
             require_fixed_density(name, term)
         return {name: with_precise_tails(term) for name, term in terms.items()}
@@ -317,11 +320,26 @@ def model_variables(model: pm.Model) -> list[Variable]:
     return [*model.basic_RVs, *model.potentials, *model.deterministics]
 
 
-def data_digest(graphs: Iterable[Variable]) -> bytes:
-    """A fingerprint of the data in some graphs that `pm.set_data` and its like can change."""
-    values = [
-        variable.get_value(borrow=True)
-        for variable in ancestors(graphs)
-        if isinstance(variable, SharedVariable) and not isinstance(variable.type, RandomType)
-    ]
-    return hashlib.sha1(pickle.dumps(values), usedforsecurity=False).digest()
+class Definition:
+    """Equal to another while a model keeps its variables, their settings and its `pm.Data`."""
+
+    def __init__(self, model: pm.Model) -> None:
+        variables = model_variables(model)
+        settings = (*model.rvs_to_transforms.values(), *model.rvs_to_initial_values.values())
+        self._parts = [*variables, *settings]
+        data = [
+            x.get_value(borrow=True)
+            for x in ancestors([*variables, *model.rvs_to_values.values()])
+            if isinstance(x, SharedVariable) and not isinstance(x.type, RandomType)
+        ]
+        self._digest = hashlib.sha1(pickle.dumps(data), usedforsecurity=False).digest()
+
+    def has_graphs_of(self, other: Definition) -> bool:
+        return list(map(id, self._parts)) == list(map(id, other._parts))
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Definition)
+            and self._digest == other._digest
+            and self.has_graphs_of(other)
+        )

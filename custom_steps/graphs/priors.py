@@ -9,6 +9,7 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
 from custom_steps.distributions import IsingRV
+from custom_steps.graphs.declarations import DeclaredRV
 
 
 def draws_its_density(rv: TensorVariable) -> bool:
@@ -18,7 +19,7 @@ def draws_its_density(rv: TensorVariable) -> bool:
         is_known = op.inline_logprob
     else:
         is_ours = type(op).__module__.startswith(("pymc.", "pytensor.", "custom_steps."))
-        is_known = is_ours and not isinstance(op, CustomDistRV)
+        is_known = is_ours and not isinstance(op, CustomDistRV | DeclaredRV)
     single = sum(not isinstance(x.type, RandomType) for x in rv.owner.outputs) == 1
     components = (x for x in rv.owner.inputs if _is_component(x))
     return is_known and single and all(map(draws_its_density, components))
@@ -30,4 +31,5 @@ def _is_component(graph: Variable) -> bool:
 
 
 def is_quick_to_draw(rv: TensorVariable) -> bool:
-    return isinstance(rv.owner.op, RandomVariable) and not isinstance(rv.owner.op, IsingRV)
+    op = rv.owner.op
+    return isinstance(op, RandomVariable) and not isinstance(op, IsingRV | DeclaredRV)

@@ -11,6 +11,7 @@ import pandas as pd
 import pymc as pm
 from pymc.step_methods import BlockedStep, CompoundStep
 
+from custom_steps.loops.rolling import rolled, source_of
 from custom_steps.planning.candidates import Candidate
 from custom_steps.planning.chooser import Rule, choose
 from custom_steps.steps.foreign import Foreign, WholeModel
@@ -96,7 +97,21 @@ def plan(model: pm.Model | None = None, step: Any = None, rules: Sequence[Rule] 
     model = pm.modelcontext(model).root
     if not model.free_RVs:
         raise ValueError("the model has no free variables to sample")
-    steps, rules = [] if step is None else as_list(step), as_list(rules)
+    steps = [] if step is None else as_list(step)
+    # A step or a rule of the user's own knows the variables only as they were declared.
+    if not rules and all(map(_is_rolled, steps)) and (loops := rolled(model)):
+        model = loops.model
+    return plan_as_written(model, steps, as_list(rules))
+
+
+def _is_rolled(step: Any) -> bool:
+    return isinstance(step, Candidate) and source_of(step.model) is not None
+
+
+def plan_as_written(model: pm.Model, steps: list[Any], rules: Sequence[Rule] = ()) -> Plan:
+    """The plan for a model's own variables. It replaces steps that were chosen for arrays."""
+    if not source_of(model):
+        steps = [step for step in steps if not _is_rolled(step)]
     try:
         structure = structure_of(model)
     except NotImplementedError as reason:

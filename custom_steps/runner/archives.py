@@ -20,6 +20,7 @@ from xarray.core import indexing
 from zarr.codecs import BloscCodec, Crc32cCodec
 
 from custom_steps.diagnostics import ConvergenceWarning
+from custom_steps.loops.traces import unrolled
 from custom_steps.runner.chains import Leg, Snapshot
 from custom_steps.runner.sampler import Lengths
 from custom_steps.runner.traces import DRAWN, Key, Labels, run_attrs, to_datatree
@@ -189,7 +190,7 @@ def open_checkpoint(folder: str | os.PathLike[str]) -> xr.DataTree:
         raise ValueError(f"nothing has been saved in {folder} yet")
     if fault := archive.manifest.get("fault"):
         warnings.warn(f"these draws failed their audit: {fault}", ConvergenceWarning, stacklevel=2)
-    return archive.trace()
+    return unrolled(archive.trace())
 
 
 def _write_manifest(folder: Path, manifest: Mapping[str, Any]) -> None:

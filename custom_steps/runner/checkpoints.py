@@ -67,7 +67,7 @@ def checkpoint_in(folder: Path, request: Request, sampler: Sampler) -> Iterator[
                 leftover.unlink()
         else:
             empty = sampler.empty_rows(request.chains, 0)
-            arrays = dict(zip(sampler.keys, empty, strict=True)) | data_of(request.model)
+            arrays = dict(zip(sampler.keys, empty, strict=True)) | data_of(request.source)
             archive = Archive.create(folder, description, arrays, request.labels)
         positions = [
             request.position(sampler.structure, chain, entropy, archive.snapshot(chain))

@@ -22,7 +22,7 @@ from custom_steps.diagnostics import IMPROPER, STUCK
 from custom_steps.planning.candidates import Candidate
 from custom_steps.runner.request import Request
 from custom_steps.runner.stores import require_memory
-from custom_steps.runner.traces import run_attrs
+from custom_steps.runner.traces import DRAWN, data_of, run_attrs, to_datatree
 from custom_steps.steps.foreign import WholeModel
 from custom_steps.structure.model import GRADIENT, structure_of
 
@@ -111,6 +111,9 @@ def sample_with_pymc(request: Request, tune: int | None) -> xr.DataTree:
             kept = kept.isel(draw=slice(first, None if is_warmup else made, lengths.thin))
             kept = kept.copy(deep=lengths.thin > 1)
             groups[name] = kept.assign_coords(draw=np.arange(kept.sizes["draw"])).assign_attrs(ours)
+    if request.model is not request.source:
+        data = to_datatree(data_of(request.source), request.labels, 0, 0).children
+        groups |= {name: x.to_dataset() for name, x in data.items() if name not in DRAWN}
     return xr.DataTree.from_dict({name: group for name, group in groups.items() if group})
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,35 +14,61 @@ import pytensor.tensor as pt
 import xarray as xr
 
 from custom_steps.graphs import interpreter
+from custom_steps.loops.rolling import Rolled, rolled, source_of
 from custom_steps.planning.plans import Plan
 from custom_steps.runner.chains import Position, Snapshot
 from custom_steps.runner.habits import Habits
 from custom_steps.runner.sampler import Lengths
 from custom_steps.runner.traces import Labels
-from custom_steps.structure.model import Structure
+from custom_steps.structure.model import Structure, structure_of
 from custom_steps.structure.starts import find_start
-from custom_steps.structure.states import State
 
 type Initvals = Mapping[Any, Any] | Sequence[Mapping[Any, Any] | None] | None
 
 
 @dataclass(frozen=True)
 class Request:
-    model: pm.Model
+    """The `starts` and the `names` to store are the user's, and so are the `source` model's."""
+
+    source: pm.Model
     plan: Plan
     lengths: Lengths
     chains: int
     cores: int
     random_seed: Any
     seeds: list[int]  # The entropy of each chain.
-    initvals: list[dict[str, Any]]
-    var_names: list[str]
+    starts: list[dict[str, Any]]
+    names: list[str]
     progressbar: bool
     habits: Habits
 
+    @cached_property
+    def model(self) -> pm.Model:
+        """The one that runs: the source, or else the source with its loops rolled."""
+        return self.plan[0].model
+
+    @property
+    def loops(self) -> Rolled:
+        return source_of(self.model) or Rolled(self.source, self.model)
+
+    @cached_property
+    def var_names(self) -> list[str]:
+        return self.loops.names(self.names)
+
+    @cached_property
+    def initvals(self) -> list[dict[str, Any]]:
+        def start(name: str, given: dict[str, Any]) -> Any:
+            if name in given:
+                return given[name]
+            shape = structure_of(self.model).variables[name].shape[1:]
+            return np.stack([_as_start(x, given[x], shape) for x in self.loops.members[name]])
+
+        return [{x: start(x, given) for x in self.loops.names(given)} for given in self.starts]
+
     @property
     def labels(self) -> Labels:
-        return Labels.of(self.model, self.habits.idata_kwargs)
+        own, arrays = (Labels.of(x, self.habits.idata_kwargs) for x in (self.source, self.model))
+        return Labels({**own.coords, **arrays.coords}, {**own.dims, **arrays.dims})
 
     def position(
         self, structure: Structure, chain: int, entropy: int, snapshot: Snapshot | None = None
@@ -50,8 +77,9 @@ class Request:
         if snapshot:
             return Position(for_steps, snapshot)
         rng, given = np.random.default_rng(for_start), self.initvals[chain]
-        values = _shaped(structure, {name: x for name, x in given.items() if not _is_word(x)})
         words = {name: x for name, x in given.items() if _is_word(x)}
+        others = {name: x for name, x in given.items() if name not in words}
+        values = {k: _as_start(k, x, structure.variables[k].shape) for k, x in others.items()}
         return Position(for_steps, find_start(structure, rng, values, words))
 
 
@@ -131,14 +159,23 @@ def _is_word(value: Any) -> bool:
     return isinstance(value, str)
 
 
-def _shaped(structure: Structure, given: Mapping[str, Any]) -> State:
-    def shaped(name: str) -> np.ndarray:
-        shape = structure.variables[name].shape
-        try:
-            return np.broadcast_to(np.asarray(given[name], dtype=float), shape)
-        except (ValueError, TypeError):
-            raise ValueError(
-                f"the initial value of {name} must be numbers of shape {shape}"
-            ) from None
+def _as_start(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
+    try:
+        return np.broadcast_to(np.asarray(value, dtype=float), shape)
+    except (ValueError, TypeError):
+        raise ValueError(f"the initial value of {name} must be numbers of shape {shape}") from None
 
-    return {name: shaped(name) for name in given}
+
+def can_be_rolled(model: pm.Model, starts: list[dict[str, Any]], habits: Habits) -> bool:
+    """Whether the keywords treat the members of each family alike."""
+    if not (loops := rolled(model)):
+        return True
+    labelled = habits.idata_kwargs.get("dims") or ()
+    if habits.idata_kwargs.get("include_transformed") or loops.names(labelled) != list(labelled):
+        return False
+    return all(
+        x in given and not _is_word(given[x])
+        for given in starts
+        for name in loops.names(given)
+        for x in loops.members.get(name, ())
+    )

@@ -20,7 +20,8 @@ from pymc.distributions.continuous import FlatRV, HalfFlatRV
 
 from custom_steps.audit.arithmetic import Mismatch
 from custom_steps.diagnostics import PARTLY_FIXED, WARNING_DRAWS, warn_about_convergence
-from custom_steps.planning.plans import Plan, plan
+from custom_steps.loops.traces import unrolled
+from custom_steps.planning.plans import Plan, plan, plan_as_written
 from custom_steps.runner import states
 from custom_steps.runner.auditing import audit
 from custom_steps.runner.delegation import sample_with_pymc
@@ -28,7 +29,15 @@ from custom_steps.runner.executors import Remote, can_fork, forked_workers
 from custom_steps.runner.habits import Habits, refuse_unknown
 from custom_steps.runner.log_density import LP, deferred_lp
 from custom_steps.runner.progress import progress_bar
-from custom_steps.runner.request import Initvals, Request, count, given_starts, seeds, stored_names
+from custom_steps.runner.request import (
+    Initvals,
+    Request,
+    can_be_rolled,
+    count,
+    given_starts,
+    seeds,
+    stored_names,
+)
 from custom_steps.runner.sampler import Lengths, Sampler
 from custom_steps.runner.stores import InMemory, Store
 from custom_steps.runner.threads import Threads
@@ -36,7 +45,9 @@ from custom_steps.runner.traces import DRAWN, data_of, run_attrs, to_datatree
 from custom_steps.steps.foreign import NUTS, Foreign, WholeModel
 from custom_steps.steps.step import missed_by
 from custom_steps.structure.model import distrust, structure_of
+from custom_steps.symbolic.expressions import unique
 from custom_steps.updates.moves.function import Function
+from custom_steps.updates.target import as_list
 
 _log = logging.getLogger("custom_steps")
 
@@ -138,18 +149,25 @@ def sample(
         raise TypeError(
             "executor must be a concurrent.futures.Executor, such as a Dask client's get_executor()"
         )
+    starts, names = given_starts(model, initvals, chains), stored_names(model, var_names, habits)
+
+    def planned() -> Plan:
+        if can_be_rolled(model, starts, habits):
+            return _with_options(plan(model, step), habits.nuts)
+        return _with_options(plan_as_written(model, as_list(step or [])), habits.nuts)
+
     request = Request(
-        model=model,
+        source=model,
         lengths=Lengths(*counts, keep_warmup=not discard_tuned_samples),
         chains=chains,
         cores=min(cores, chains),
         random_seed=random_seed,
         seeds=seeds(random_seed, chains),
-        initvals=given_starts(model, initvals, chains),
-        var_names=stored_names(model, var_names, habits),
+        starts=starts,
+        names=names,
         progressbar=bool(progressbar) and not quiet,
         habits=habits,
-        plan=_with_options(plan(model, step), habits.nuts),
+        plan=planned(),
     )
     while True:
         try:
@@ -157,10 +175,10 @@ def sample(
             break
         except Mismatch as mismatch:
             # A checkpoint already holds the draws, and is not ours to clear.
-            if checkpoint is not None or not distrust(model, mismatch.parts):
+            if checkpoint is not None or not distrust(request.model, mismatch.parts):
                 raise
             _log.warning("Sampling again in a slower way, because %s.", mismatch)
-            request = replace(request, plan=_with_options(plan(model, step), habits.nuts))
+            request = replace(request, plan=planned())
 
     for group in DRAWN:
         trace[group].attrs["compile_time"] = time.perf_counter() - started - seconds
@@ -170,9 +188,11 @@ def sample(
     if made < draws or trace["posterior"].sizes["chain"] < chains:
         warnings.warn(f"interrupted after {made} draws of each chain", stacklevel=2)
     elif compute_convergence_checks:
-        flat = [rv.name for rv in model.free_RVs if isinstance(rv.owner.op, FlatRV | HalfFlatRV)]
+        flat = [
+            rv.name for rv in request.model.free_RVs if isinstance(rv.owner.op, FlatRV | HalfFlatRV)
+        ]
         warn_about_convergence(trace if checkpoint is None else _excerpt(trace), flat)
-    habits.add_groups(trace, model)
+    habits.add_groups(trace := unrolled(trace, names), model)
     return trace
 
 
@@ -197,7 +217,8 @@ def _partly_fixed(request: Request) -> list[str]:
     if isinstance(request.plan[0], WholeModel):
         return []
     graphs = structure_of(request.model).graphs
-    return [name for name in graphs.rvs if graphs.is_curved(name) or name in graphs.atoms]
+    names = [name for name in graphs.rvs if graphs.is_curved(name) or name in graphs.atoms]
+    return list(unique([*names, *request.loops.source_names(names)]))
 
 
 def _with_options(steps: Plan, nuts: dict[str, Any]) -> Plan:
@@ -226,7 +247,7 @@ def _sample_in_our_loop(
     for step in request.plan:
         if part := missed_by(step, request.plan, sampler.structure):
             raise ValueError(part)
-    labels, data = request.labels, data_of(model)
+    labels, data = request.labels, data_of(request.source)
 
     def tree(drawn: Sequence[Any], rows: int) -> xr.DataTree:
         arrays = dict(zip(sampler.keys, drawn, strict=True)) | data

@@ -174,6 +174,6 @@ class WholeModel(Step):
     kind = label = "pm.sample"
 
     def __init__(self, model: pm.Model, methods: list[BlockedStep], reason: str) -> None:
-        self.model, self.methods, self.note = model, methods, reason
+        self._model, self.methods, self.note = model, methods, reason
         self.names, self.vars = [rv.name for rv in model.free_RVs], model.value_vars
         self.update = Update(Target(self.names), NUTS(), Schedule())

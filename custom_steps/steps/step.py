@@ -16,6 +16,7 @@ from custom_steps.audit import limits
 from custom_steps.audit.arithmetic import audit_density
 from custom_steps.audit.densities import OurDensity
 from custom_steps.compiler.routines import Memory
+from custom_steps.loops.rolling import source_of, up_to_date
 from custom_steps.steps.points import PointAdapter
 from custom_steps.structure.model import Structure, structure_of
 from custom_steps.structure.states import State
@@ -75,13 +76,21 @@ class Step(BlockedStep):
         self.update.body(structure_of(model))
 
     def _adopt(self, update: Update, model: pm.Model) -> None:
-        self.update, self.model, self.names = update, model, list(update.target.moved)
+        self.update, self._model, self.names = update, model, list(update.target.moved)
         if not update.target.variables or len(set(self.names)) < len(self.names):
             raise ValueError(f"{self.kind} needs distinct variables to update, not {self.names}")
         rvs = (_free_variable(model, x) for x in self.names)
         self.vars = [model.rvs_to_values[rv] for rv in rvs]
+        self._keys = {name: value.name for name, value in zip(self.names, self.vars, strict=True)}
+        if (loops := source_of(model)) and (source := loops.source):
+            self.vars = [source.rvs_to_values[source[x]] for x in loops.source_names(self.names)]
         self.tune = True
         self._adapter: PointAdapter | None = None
+
+    @property
+    def model(self) -> pm.Model:
+        """The one that it works on. For a plan's steps, that has the user's loops as arrays."""
+        return up_to_date(self._model)
 
     def missed(self, structure: Structure) -> dict[str, str]:
         """For each variable of which this step alone would miss a part, words for that part."""
@@ -110,7 +119,7 @@ class Step(BlockedStep):
         return (), {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_adapter": None, "_visited": []}
+        return vars(self) | {"_model": self.model, "_adapter": None, "_visited": []}
 
     @property
     def name(self) -> str:
@@ -144,6 +153,12 @@ class Step(BlockedStep):
         self._report = slots, memory[report]
 
     def step(self, point: PointType) -> tuple[PointType, StatsType]:
+        if not (loops := source_of(self._model)):
+            return self._step(point)
+        new, statistics = self._step(loops.point(point))
+        return point | loops.source_point(new), statistics
+
+    def _step(self, point: PointType) -> tuple[PointType, StatsType]:
         if self._adapter is None:
             self.setup_chain(getattr(self, "rng", None), int(self.tune), 0)
         assert self._adapter is not None
@@ -158,7 +173,7 @@ class Step(BlockedStep):
 
     def _require_help(self, point: PointType, new: PointType) -> None:
         """In `pm.sample`, only the points show whether another step moves the same variables."""
-        keys = {name: value.name for name, value in zip(self.names, self.vars, strict=True)}
+        keys = self._keys
         for name in list(self._missed) if self._last else ():
             if (point[keys[name]] != self._last[keys[name]]).any():
                 del self._missed[name]

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from custom_steps.graphs import model_graphs
-from custom_steps.graphs.model_graphs import ModelGraphs
+from custom_steps.graphs.model_graphs import Definition, ModelGraphs
 from custom_steps.structure import factors as fac
 from custom_steps.structure.joint import Joint, Part
 from custom_steps.structure.starts import find_start
@@ -73,8 +72,7 @@ class _Memo:
     """Kept on the model, so that it lives as long as the model. Only `distrusted` is pickled."""
 
     distrusted: frozenset[Part] = frozenset()
-    definition: Sequence[Any] = ()
-    digest = b""
+    definition: Definition | None = None
     graphs: ModelGraphs
     structure: Structure
 
@@ -87,23 +85,15 @@ def distrust(model: pm.Model, parts: Collection[Part]) -> bool:
     memo = vars(model).setdefault("_custom_steps", _Memo())
     if memo.distrusted.issuperset(parts):
         return False
-    memo.distrusted, memo.digest = memo.distrusted.union(parts), b""
+    memo.distrusted, memo.definition = memo.distrusted.union(parts), None
     return True
 
 
 def structure_of(model: pm.Model) -> Structure:
     """The model's structure, worked out again only if the model or its data have changed."""
     memo = vars(model).setdefault("_custom_steps", _Memo())
-    variables = model_graphs.model_variables(model)
-    definition = [
-        *variables,
-        *model.rvs_to_transforms.values(),
-        *model.rvs_to_initial_values.values(),
-    ]
-    if list(map(id, definition)) != list(map(id, memo.definition)):
-        memo.graphs, memo.definition, memo.digest = ModelGraphs(model), definition, b""
-    digest = model_graphs.data_digest([*variables, *model.rvs_to_values.values()])
-    if digest != memo.digest:
-        memo.structure = Structure(memo.graphs, memo.distrusted)
-        memo.digest = digest
+    if (definition := Definition(model)) != memo.definition:
+        if not (memo.definition and definition.has_graphs_of(memo.definition)):
+            memo.graphs = ModelGraphs(model)
+        memo.structure, memo.definition = Structure(memo.graphs, memo.distrusted), definition
     return memo.structure

@@ -1,0 +1,1 @@
+"""Roll the variables that a Python loop declared back into arrays."""
