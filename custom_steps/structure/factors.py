@@ -189,7 +189,7 @@ class _Splitter:
 
 
 def _is_known_per_row(condition: Expr) -> bool:
-    return alg.is_data(condition) or not condition.axes
+    return isinstance(condition, Const) or not condition.axes
 
 
 def _is_forbidding(choice: Expr) -> bool:

@@ -14,8 +14,10 @@ from custom_steps.structure.pinning import pinned
 from custom_steps.structure.separation import linear_limit
 from custom_steps.structure.sites import single_reads
 from custom_steps.symbolic import algebra as alg
-from custom_steps.symbolic.expressions import Array, Const, Flat, Read, Variable
-from custom_steps.symbolic.rewriting import Substitution
+from custom_steps.symbolic.expressions import Array, Const, Expr, Flat, Read, Total, Variable
+from custom_steps.symbolic.rewriting import Substitution, at_state, evaluate
+
+_ROUNDING = 1e-13
 
 
 def narrowed(
@@ -25,7 +27,7 @@ def narrowed(
 
     The variables in `keep_whole` have no single elements pinned down.
     """
-    tighter = {}
+    tighter, factors = {}, [factor for factor in factors if not always_holds(factor)]
     for variable in variables.values():
         tighter[variable], absorbed = tightened(variable, factors)
         factors = [factor for factor in factors if factor not in absorbed]
@@ -34,6 +36,31 @@ def narrowed(
         [v for v in tighter.values() if v.discrete and v.name not in keep_whole], factors
     )
     return {v.name: fewer.get(v, v) for v in tighter.values()}, _replaced(factors, fewer)
+
+
+def always_holds(factor: Factor) -> bool:
+    """Whether it only checks a polynomial that is zero everywhere, as that weights add up to one.
+
+    Any other polynomial is almost surely not zero at a random point.
+    """
+    test, variables = factor.value, factor.value.variables
+    if not (factor.is_constraint and test.op == "le" and test.args[0].op == "abs"):
+        return False
+    (gap,), tolerance = test.args[0].args, test.args[1].bounds.low
+    is_real = all(not x.discrete and x.lower.min() >= -1 and x.upper.max() <= 1 for x in variables)
+    if not (is_real and tolerance > _ROUNDING and all(map(_is_polynomial, gap.walk()))):
+        return False
+    rng = np.random.default_rng(0)
+    states = (at_state({x: rng.uniform(x.lower, x.upper) for x in variables}) for _ in range(3))
+    return all(abs(evaluate(at, gap, factor.rows)).max() < _ROUNDING for at in states)
+
+
+def _is_polynomial(node: Expr) -> bool:
+    if isinstance(node, Read):
+        return isinstance(node.source, Variable)
+    if isinstance(node, Total):
+        return node.fold in ("add", "mul")
+    return node.op in ("const", "add", "mul") or (node.op == "where" and alg.is_data(node.args[0]))
 
 
 def _replaced(factors: list[Factor], successors: dict[Variable, Variable]) -> list[Factor]:

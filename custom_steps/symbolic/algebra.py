@@ -141,12 +141,23 @@ def add(*operands: Operand) -> Expr:
                 base: ZERO,
                 mirror: ZERO,
             }
+    for base in [base for base in coefficients if base.op == "gammaln"]:
+        _cancel_gammas(coefficients, base)
     kept = {base: c for base, c in coefficients.items() if c != ZERO}
     if len(kept) == 2 and number(scale := kept.get(ONE, ZERO)):
         other = next(base for base in kept if base != ONE)
         if other.op in _SYMMETRIC and kept[other] == negate(scale):
             return mul(scale, apply(other.op, negate(other.args[0])))
     return _join("add", [_scaled(c, base) for base, c in kept.items()], ZERO)
+
+
+def _cancel_gammas(coefficients: dict[Expr, Const], base: Expr) -> None:
+    """Gamma(x + 1) over Gamma(x) is x, as in the constant of a Beta(1, x)."""
+    if (x := base.args[0]).bounds.low <= 0:
+        return
+    above, log_x = _node("gammaln", add(x, 1)), _node("log", x)
+    if coefficients.get(above) == negate(coefficients[base]) and log_x not in coefficients:
+        coefficients |= {log_x: coefficients[above], base: ZERO, above: ZERO}
 
 
 def _scaled(coefficient: Const, base: Expr) -> Expr:
@@ -249,6 +260,8 @@ def log(x: Expr) -> Expr:
         return add(*map(log, x.args))
     if x.op == "exp":
         return x.args[0]
+    if x.op == "where" and isinstance(x.args[0], Const) and ONE in x.args[1:]:
+        return where(x.args[0], *map(log, x.args[1:]))  # As in a product of some elements.
     if x.op in ("eq", "ne", "lt", "le", "and", "or"):
         return where(x, ZERO, -math.inf)
     if x.op == "sigmoid":
@@ -365,7 +378,7 @@ def equal(a: Expr, b: Expr) -> Expr:
             return equal(a.args[0], ZERO)
         if a.op == "add" and any(term.finite for term in a.args):
             return equal(add(*(term for term in a.args if not term.finite)), b)
-    if b == ZERO and a.op == "mul" and a.finite:
+    if b == ZERO and a.op == "mul" and all(part.finite for part in a.args):
         return any_of(*(equal(part, ZERO) for part in a.args))
     return a if b == ONE and a.binary else _node("eq", a, b)
 
@@ -412,7 +425,13 @@ def all_of(*conditions: Expr) -> Expr:
 
 
 def any_of(*conditions: Expr) -> Expr:
-    return _connective("or", conditions, ZERO, ONE)
+    either = _connective("or", conditions, ZERO, ONE)
+    if either.op != "or":
+        return either
+    # A case in which x is zero adds nothing to x >= 0, as in the support of a Poisson.
+    zeros = {equal(c.args[1], ZERO) for c in either.args if c.op == "le" and c.args[0] == ZERO}
+    kept = [c for c in either.args if zeros.isdisjoint(c.args if c.op == "and" else [c])]
+    return _join("or", kept, ZERO)
 
 
 def where(condition: Expr, a: Operand, b: Operand) -> Expr:
@@ -422,6 +441,9 @@ def where(condition: Expr, a: Operand, b: Operand) -> Expr:
     match condition, a, b:
         case Const() as test, Read() as first, Read() as second if first.source == second.source:
             return Read(first.source, combine(np.where, test, first.position, second.position))
+    is_zero_case = condition.op == "eq" and a == ZERO and all(x.finite for x in factors(b))
+    if is_zero_case and subtract(*condition.args) in factors(b):
+        return b  # The choice only guards against 0 * inf.
     if common := [term for term in terms(a) if term in terms(b) and not is_data(term)]:
         a, b = (add(*(term for term in terms(x) if term not in common)) for x in (a, b))
         return add(*common, where(condition, a, b))
