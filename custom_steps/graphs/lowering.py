@@ -33,6 +33,7 @@ from custom_steps.graphs.interpreter import (
 )
 from custom_steps.graphs.op_rules import lower_node
 from custom_steps.graphs.recurrences import lower_scan
+from custom_steps.graphs.spans import MovingShape, Span, lower_span
 from custom_steps.graphs.tensors import Tensor
 from custom_steps.symbolic.expressions import Array, ArrayFunction
 from custom_steps.symbolic.rewriting import array_of, at_state
@@ -105,10 +106,14 @@ class Lowering:
         for node in list(toposort(outputs, blockers=known)):
             results = self._node(node, [value(variable) for variable in node.inputs], draw)
             known.update(zip(node.outputs, results, strict=True))
+        if any(isinstance(value(output), Span) for output in outputs):
+            raise MovingShape
         return [value(output) for output in outputs]
 
     def _node(self, node: Apply, inputs: list[Any], draw: Drawer | None) -> list[Any]:
         op = node.op
+        if (result := lower_span(node, inputs, partial(self._node, draw=draw))) is not None:
+            return [result]
         if isinstance(op, RandomVariable):
             if draw is None:
                 raise NotImplementedError("a random variable is left in the graph")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -28,9 +27,10 @@ from custom_steps.graphs import tensors
 from custom_steps.graphs.interpreter import IfElse, perform
 from custom_steps.graphs.recurrences import running
 from custom_steps.graphs.scalar_ops import as_dtype, jumps, scalar_rule
+from custom_steps.graphs.spans import MovingShape, in_runs
 from custom_steps.graphs.tensors import Tensor
 from custom_steps.symbolic import algebra as alg
-from custom_steps.symbolic.expressions import ZERO, Array, ArrayFunction, Const, Expr
+from custom_steps.symbolic.expressions import Array, ArrayFunction, Const
 
 _LONGEST_LINEAR_CUMSUM = 100  # As sums it is visibly linear, but it takes quadratic time.
 
@@ -73,7 +73,7 @@ def lower_node(node: Apply, inputs: list[Any], *, literally: bool = False) -> li
 
 def _require_known(values: Sequence[Any]) -> None:
     if any(isinstance(value, Tensor) for value in values):
-        raise NotImplementedError("a shape or a slice depends on the state")
+        raise MovingShape
 
 
 @lower_op.register
@@ -99,7 +99,7 @@ def _(op: Any, node: Apply, inputs: list[Any]) -> list[Any]:
     if not isinstance(condition, Tensor):
         return [first if condition else second for first, second in pairs]
     if any(Tensor.of(first).shape != Tensor.of(second).shape for first, second in pairs):
-        raise NotImplementedError("a shape depends on the state")
+        raise MovingShape
     return [tensors.elementwise(alg.where, condition, *map(Tensor.of, pair)) for pair in pairs]
 
 
@@ -181,24 +181,11 @@ def _(
 
 def _runs(values: Tensor, lengths: Tensor, axis: int) -> Tensor:
     """Each value repeated, where the lengths move but their sum does not, as at change points."""
+    if lengths.size != values.shape[axis]:
+        raise MovingShape
+    runs = [values.rearranged(values.positions().take([k], axis)) for k in range(lengths.size)]
     each = [lengths.at(Const(k)) for k in range(lengths.size)]
-    ends = list(itertools.accumulate(each, alg.add))
-    if lengths.size != values.shape[axis] or (size := alg.number(ends[-1])) is None:
-        raise NotImplementedError("a shape depends on the state")
-    is_valid = alg.all_of(*(alg.at_most(ZERO, length) for length in each))
-
-    def run(k: int) -> Tensor:
-        return values.rearranged(values.positions().take([k], axis))
-
-    place = Tensor.of(np.arange(size).reshape(-1, *[1] * (len(values.shape) - axis - 1)))
-
-    def choose(at: Expr, *runs: Expr) -> Expr:
-        result = runs[-1]
-        for end, value in reversed(list(zip(ends, runs[:-1], strict=False))):
-            result = alg.where(alg.less(at, end), value, result)
-        return alg.where(is_valid, result, math.nan)
-
-    return tensors.elementwise(choose, place, *map(run, range(lengths.size)))
+    return in_runs(each, lambda _: runs, len(values.shape) - axis - 1)
 
 
 @lower_op.register

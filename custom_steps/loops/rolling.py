@@ -18,8 +18,9 @@ from custom_steps.graphs import interpreter
 from custom_steps.graphs.declarations import declared, state_density
 from custom_steps.graphs.model_graphs import Definition, ModelGraphs
 from custom_steps.loops import families as fam
+from custom_steps.loops.example import Example, Graphs, Unlike
 from custom_steps.loops.families import Family
-from custom_steps.loops.stacking import Example, Graphs, Stacker, Unlike
+from custom_steps.loops.stacking import Stacker
 from custom_steps.loops.traces import member_dimension
 from custom_steps.structure.states import candidate
 from custom_steps.symbolic.expressions import Array

@@ -19,64 +19,21 @@ from pytensor.tensor.basic import Join, MakeVector, ScalarFromTensor, TensorFrom
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import Dot
-from pytensor.tensor.random.type import RandomType
-from pytensor.tensor.shape import Shape, Shape_i, SpecifyShape
+from pytensor.tensor.shape import SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor, indices_from_subtensor
 
 from custom_steps.graphs import interpreter
 from custom_steps.graphs.dependence import is_op
+from custom_steps.loops.example import Example, Graphs, Unlike
 from custom_steps.loops.families import FEWEST_MEMBERS
+from custom_steps.loops.running import Turns
 from custom_steps.symbolic.expressions import Array
-
-type Graphs = tuple[Variable, ...]
 
 _MOST_FORMS = 4  # A loop's first and last turns may differ from the rest.
 
 
-class Unlike(Exception):
-    """Some graphs have no common form that is quick to compute."""
-
-
-class Example:
-    """The value of every part of a model's graphs in one state, and which parts never change."""
-
-    def __init__(self, free: Mapping[Variable, Array], observed: Mapping[Variable, Array]) -> None:
-        self._values: dict[Variable, Any] = {**free, **observed}
-        self._free, self._random = set(free), set(free)
-
-    def __getitem__(self, graph: Variable) -> Any:
-        if graph.owner is None:
-            return interpreter.root_value(graph)
-        stack = [graph]
-        while graph not in self._values:
-            node = stack[-1].owner
-            if missing := [x for x in node.inputs if x.owner and x not in self._values]:
-                stack += missing
-            elif stack.pop() not in self._values:
-                self._perform(node)
-        return self._values[graph]
-
-    def _perform(self, node: Apply) -> None:
-        if any(isinstance(x.type, RandomType) for x in node.inputs):
-            raise Unlike
-        try:
-            results = interpreter.perform(node, [self[x] for x in node.inputs])
-        except (ValueError, IndexError, AssertionError, NotImplementedError) as error:
-            raise Unlike from error
-        self._values.update(zip(node.outputs, results, strict=True))
-        # A random variable's shape is fixed, but that of a selection from it may not be.
-        is_shape = isinstance(node.op, Shape | Shape_i) and (
-            node.inputs[0] in self._free or None not in node.inputs[0].type.shape
-        )
-        if not is_shape and not self._random.isdisjoint(node.inputs):
-            self._random.update(node.outputs)
-
-    def shape(self, graph: Variable) -> tuple[int, ...]:
-        return np.shape(self[graph])
-
-    def is_fixed(self, graph: Variable) -> bool:
-        self[graph]
-        return graph not in self._random
+class _Running(Unlike):
+    """Each turn builds on the last, with no variable between them."""
 
 
 class Stacker:
@@ -201,12 +158,20 @@ class Stacker:
         if first in self._places:
             return self._places[first][0][np.array([self._places[x][1] for x in graphs])]
         if not self._unfinished.isdisjoint(graphs):
-            raise Unlike  # Each turn builds on the last, with no variable between them.
+            raise _Running(*graphs)
         self._unfinished.update(graphs)
         try:
             return self._operation(graphs)
+        except _Running as earlier:
+            if set(graphs).isdisjoint(earlier.args):
+                raise
+            return Turns(graphs, self._is_given).scanned(self.stacked, self.copy)
         finally:
             self._unfinished.difference_update(graphs)
+
+    def _is_given(self, x: Variable) -> bool:
+        is_leaf = self._example.is_fixed(x) or x in self._variables
+        return is_leaf or (self._is_selection(x) and self._is_given(x.owner.inputs[0]))
 
     def _operation(self, graphs: Graphs) -> TensorVariable:
         first, node = graphs[0], graphs[0].owner

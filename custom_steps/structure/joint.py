@@ -205,12 +205,15 @@ class Joint:
         limits = self._limits(lowering, name)
         if (TERM, name) in self.distrusted:  # It is added last, so that nothing simplifies it.
             return limits
-        try:
-            return limits + fac.split(name, lowering.strictly(self.graphs.terms[name]).flat)
-        except NotImplementedError:
-            return limits + self._whole_term(lowering, name)
-        except IndexError as error:
-            raise IndexError(f"in the density of {name}, {error}") from None
+        term = self.graphs.terms[name]
+        for graph in (term, term.sum()):  # Only the sum has a fixed shape, if a slice moves.
+            try:
+                return limits + fac.split(name, lowering.strictly(graph).flat)
+            except NotImplementedError:
+                continue
+            except IndexError as error:
+                raise IndexError(f"in the density of {name}, {error}") from None
+        return limits + self._whole_term(lowering, name)
 
     def _whole_term(self, lowering: Lowering, name: str) -> list[Factor]:
         return fac.split(name, lowering.whole(self.graphs.terms[name].sum(), shape=()).flat)

@@ -114,6 +114,24 @@ def joined_rows(rng):
     pm.Normal("y", table + pt.concatenate(xs[1:])[:T], observed=rng.normal(size=(2, T)))
 
 
+@loop("shock0..shock6", "level0..level6")
+def running_sum(rng):
+    scale, level = pm.HalfNormal("scale"), pm.Normal("start", shape=2)
+    for t in range(T):
+        level = pm.Deterministic(f"level{t}", level + scale * pm.Normal(f"shock{t}", shape=2))
+        pm.Poisson(f"y{t}", pt.exp(level), observed=rng.poisson(2, 2))
+
+
+@loop()
+def epidemic(rng):
+    rates, well, ill = pm.HalfNormal("rates", 0.3, shape=2), 0.9, 0.1
+    contact = pm.Beta("contact", 2, 2, shape=T)
+    for t in range(T):
+        new = rates[0] * contact[t] * well * ill
+        well, ill = well - new + rng.random() / 100, ill + new - rates[1] * ill
+        pm.Normal(f"y{t}", ill, 0.1, observed=rng.random())
+
+
 def density(graphs, state):
     known = dict(zip(graphs.values.values(), graphs.arguments(state), strict=True))
     return sum(np.sum(x) for x in interpreter.evaluate(list(graphs.terms.values()), known))

@@ -138,6 +138,35 @@ def test_runs_of_columns_whose_change_point_could_pass_the_end():
     assert_weighted(posterior["k"], np.arange(9), log_weights)
 
 
+SPELLINGS = {
+    "repeat": lambda a, b, k: pt.repeat(pt.stack([a, b]), pt.stack([k, 40 - k])),
+    "set": lambda a, b, k: pt.full(40, b)[:k].set(a),
+    "increment": lambda a, b, k: pt.full(40, a)[k - 40 :].inc(b - a),
+    "join": lambda a, b, k: pt.concatenate([pt.ones(k) * a, pt.full((40 - k,), b)]),
+    "join slices": lambda a, b, k: pt.concatenate([(a * np.ones(40))[:k], pt.full(40, b)[k:]]),
+}
+
+
+@pytest.mark.parametrize("spelling", [*SPELLINGS, "two sums"])
+def test_every_spelling_of_a_change_point_is_compiled(spelling):
+    y, places = stats.poisson.ppf(UNIFORMS[:40], np.repeat([4, 2], [15, 25])), np.arange(1, 40)
+    with pm.Model():
+        a, b, k = pm.Gamma("a", 2, 1), pm.Gamma("b", 2, 1), pm.DiscreteUniform("k", 1, 39)
+        if spelling in SPELLINGS:
+            pm.Poisson("y", SPELLINGS[spelling](a, b, k), observed=y)
+        else:
+            pm.Potential("before", pm.logp(pm.Poisson.dist(a), pt.as_tensor(y)[:k]))
+            pm.Potential("after", pm.logp(pm.Poisson.dist(b), pt.as_tensor(y)[k:]).sum())
+        pm.Deterministic("early mean", pt.as_tensor(y)[:k].mean())
+        assert [step.kind for step in cs.plan()][:2] == ["Conjugate", "Conjugate"]
+        posterior = run()
+    before = np.cumsum(y)[:-1]
+    sides = (before, places), (y.sum() - before, 40 - places)
+    weights = sum(special.gammaln(2 + total) - (2 + total) * np.log(1 + n) for total, n in sides)
+    assert_weighted(posterior["k"], places, weights)
+    np.testing.assert_allclose(posterior["early mean"], (before / places)[posterior["k"] - 1])
+
+
 def test_a_change_point_written_with_repeat():
     y = stats.poisson.ppf(UNIFORMS[:40], np.repeat([4, 2], [15, 25]))
     with pm.Model():
