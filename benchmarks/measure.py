@@ -39,12 +39,13 @@ def growth(run: Run, limit: float) -> float:
 
 def timed_chain(sampler: Sampler, seed: int, limit: float) -> dict[str, Any]:
     """The smallest bulk ESS per CPU second of one chain, warm-up included."""
-    draws = sampler.fewest_draws
+    draws, overheads = sampler.fewest_draws, []
     while True:
         tune = min(sampler.warm_up, draws // 2)
         started = time.perf_counter()
         run = sampler.run(draws, tune, seed)
         call_time = time.perf_counter() - started
+        overheads.append(call_time - run.cpu_time)
         if (factor := growth(run, limit)) < 1.5:
             break
         draws = round(draws * factor)
@@ -59,6 +60,7 @@ def timed_chain(sampler: Sampler, seed: int, limit: float) -> dict[str, Any]:
         "tune": tune,
         "cpu_time": run.cpu_time,
         "call_time": call_time,
+        "first_overhead": overheads[0],  # Building, planning and compiling the model.
         "peak_mb": peak,
         "summary": summarise(run.draws),
     }

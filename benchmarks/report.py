@@ -13,7 +13,7 @@ from .markdown import number, table
 from .measure import ENOUGH_DRAWS
 from .results import FOLDER, Record, model_results, succeeded
 from .samplers import SAMPLERS
-from .scoring import figures, standings
+from .scoring import WANTED_ESS, figures, standings, waits
 
 FLOOR, GOAL = 2, 25  # the least ratio wanted on any model, and as a geometric mean
 
@@ -26,7 +26,7 @@ def title(sampler: str) -> str:
     return SAMPLERS[sampler].title
 
 
-def speed_table(scored: pd.DataFrame, ratios: pd.DataFrame) -> str:
+def speed_table(scored: pd.DataFrame, ratios: pd.DataFrame, seconds: pd.DataFrame) -> str:
     present = [name for name in SAMPLERS if name in scored.index.unique("sampler")]
     cells = scored.to_dict("index")
 
@@ -44,11 +44,15 @@ def speed_table(scored: pd.DataFrame, ratios: pd.DataFrame) -> str:
             return "none"
         return f"{number(value)}x" if value >= 1 else f"**{number(value)}x, slower**"
 
+    def wait(case: tuple[str, int]) -> str:
+        return " / ".join(map(number, seconds.loc[case])) if case in seconds.index else ""
+
     rows = [
-        [case_name(*case), *(cell(*case, name) for name in present), ratio(case)]
+        [case_name(*case), *(cell(*case, name) for name in present), ratio(case), wait(case)]
         for case in scored.droplevel("sampler").index.unique()
     ]
-    return table(["Model", *map(title, present), "Against the best peer"], rows)
+    last = "Against the best peer", f"Seconds to an ESS of {WANTED_ESS}, us / nutpie"
+    return table(["Model", *map(title, present), *last], rows)
 
 
 def headline(ratios: pd.DataFrame, cases: int) -> str:
@@ -146,7 +150,7 @@ def render(records: list[Record], picture: Path) -> str:
             headline(ratios, len(cases)),
             f"![Our speed over the best peer's, by model]({picture.name})",
             "Smallest bulk ESS per CPU second. A figure in brackets does not count.",
-            speed_table(scored, ratios),
+            speed_table(scored, ratios, waits(records)),
         ]
     if any(record["measure"] == "cold" and succeeded(record) for record in records):
         parts += [

@@ -8,6 +8,7 @@ from .samplers import US
 
 # Below this, neither the ESS nor the standard errors can be trusted.
 FEWEST_EFFECTIVE_DRAWS = 50
+WANTED_ESS = 400
 
 
 def verdict(run: Record, runs: list[Record]) -> str:
@@ -63,3 +64,20 @@ def standings(scored: pd.DataFrame) -> pd.DataFrame:
             rows.append((model, size, peers.idxmax(), speeds[US] / peers.max()))
     table = pd.DataFrame(rows, columns=["model", "size", "peer", "ratio"])
     return table.set_index(["model", "size"])
+
+
+def waits(records: list[Record]) -> pd.DataFrame:
+    """By model and size: our seconds and nutpie's from a new model to `WANTED_ESS`.
+
+    Compiling is taken from the first run of a model, as later ones find it in the caches.
+    """
+    runs = pd.DataFrame([record for record in records if "first_overhead" in record])
+    if runs.empty:
+        return runs
+    runs["side"] = runs["sampler"].str.removesuffix("_low_rank")
+    sweeps = runs["tune"] + WANTED_ESS * runs["draws"] / runs["ess"]
+    runs["sampling"] = sweeps * runs["cpu_time"] / (runs["tune"] + runs["draws"])
+    sides = ["model", "size", "side"]
+    sampling = runs.groupby([*sides, "sampler"])["sampling"].median().groupby(sides).min()
+    seconds = runs.groupby(sides)["first_overhead"].max() + sampling
+    return seconds.unstack().reindex(columns=[US, "nutpie"]).dropna()

@@ -41,6 +41,7 @@ class CustomSteps(PyMCSampler):
 
     title = "cs.sample"
     version = "this checkout"
+    fewest_draws = 1000  # As for nutpie: a metric needs its warm-up.
 
     def __init__(self, model: ModuleType, data: Data) -> None:
         super().__init__(model, data)

@@ -79,6 +79,11 @@ def takes_turn(rng: Rng, turn: Turn, relief: Reals) -> bool:
 
 
 @inlined
+def toss(rng: Rng, chance: float) -> float:
+    return 1.0 if random.uniform(rng) < chance else 0.0
+
+
+@inlined
 def charge(ledger: Ledger, turn: Turn, ran: float, effort: float) -> None:
     """`effort` is the operations that the step has just made, over those expected."""
     ledger.excess += turn.cost * (ran * effort - turn.starts_on)

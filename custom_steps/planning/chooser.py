@@ -34,7 +34,9 @@ def choose(whole: Structure, covered: Collection[str], rules: Sequence[Rule]) ->
     survey.blocks = [[variables[name] for name in step.names] for step in main]
     extras = _Market(whole, [offer for rule in SUPPLEMENTARY_RULES for offer in rule(survey)])
     added = _Market(whole, [offer for offer in offers if offer.is_supplement])
-    steps = [*main, *extras.cheapest_for_each_target(), *added.all_that_apply()]
+    labels = {step.update.label for step in main}
+    further = (x for x in extras.cheapest_for_each_target() if x.update.label not in labels)
+    steps = [*main, *further, *added.all_that_apply()]
     steps += [rival for step in main for rival in market.rivals_of(step)]
     _set_trials(whole, steps)
     return sorted(steps, key=lambda step: step.stage)

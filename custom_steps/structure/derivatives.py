@@ -204,7 +204,7 @@ def _slopes(expr: Expr, outer: Expr) -> list[tuple[Expr, Expr]]:
             first = alg.apply("sigmoid", alg.apply("deviation", *args))
             second = alg.apply("deviation", ONE, first)
             return [(args[0], alg.mul(outer, first)), (args[1], alg.mul(outer, second))]
-        case "lt" | "le" | "eq" | "ne" | "and" | "or" | "sign":
+        case "lt" | "le" | "eq" | "ne" | "and" | "or" | "sign" | "steady":
             return []
         case op if op in _DERIVATIVES:
             return [(args[0], alg.mul(outer, _DERIVATIVES[op](args[0])))]

@@ -122,7 +122,9 @@ class Tape:
             if isinstance(expr, Total):
                 is_apart = is_shared or in_a_sum or not is_plain(expr) or _is_by_columns(expr)
             else:
-                is_apart = in_a_sum or (is_shared and bool(expr.loops) and _is_work(expr))
+                is_apart = in_a_sum or (
+                    is_shared and (bool(expr.loops) or rows > _SHORT) and _is_work(expr)
+                )
             if is_apart:
                 return self._stage(expr)
             self._inline[key] = self._by_kinds(expr) or self._opened(expr, rows)

@@ -6,6 +6,7 @@ density meet. A rule applies only where the operands' intervals prove it.
 
 from __future__ import annotations
 
+import functools
 import math
 import sys
 from collections.abc import Callable, Sequence
@@ -302,14 +303,15 @@ def _is_share(x: Expr) -> bool:
     return isinstance(x, Read) and x.bounds.low > 0 and x.bounds.high < 1
 
 
-def logsumexp(first: Expr, *rest: Expr) -> Expr:
-    """The largest term is sorted out, so that it needs no exponential."""
-    largest, lesser = first, []
-    for arg in rest:
-        lesser.append(minimum(arg, largest))
-        largest = maximum(largest, arg)
-    shares = (share_of(term, largest) for term in lesser)
-    return add(largest, _node("log_shares", add(ONE, *shares)))
+def logsumexp(*log_weights: Expr) -> Expr:
+    largest = functools.reduce(maximum, log_weights)
+    if len(log_weights) == 2:  # The larger one needs no exponential.
+        lesser = share_of(minimum(*log_weights), largest)
+        if all(x.finite for x in log_weights):  # This form has the simpler slopes.
+            lesser = _node("exp", negate(absolute(_node("deviation", *log_weights))))
+        return add(largest, _node("log_shares", add(ONE, lesser)))
+    largest = apply("steady", largest)
+    return add(largest, _node("log_shares", add(*(share_of(x, largest) for x in log_weights))))
 
 
 def share_of(log_weight: Expr, largest: Expr) -> Expr:
@@ -473,5 +475,7 @@ _RULES: dict[str, Callable[..., Expr]] = {
 def apply(op: str, *args: Expr) -> Expr:
     """Any of `operations.OPERATIONS`, simplified."""
     if op in ("floor", "ceil", "trunc", "rint") and args[0].integer:
+        return args[0]
+    if op == "floordiv" and args[0].integer and args[1] == ONE:
         return args[0]
     return _RULES[op](*args) if op in _RULES else _node(op, *args)

@@ -226,6 +226,8 @@ OPERATIONS = {
     ),
     # A difference that the algebra leaves alone, to keep rounding errors small.
     "deviation": Operation(np.subtract, "{} - {}", lambda *x: FINITE if _finite(*x) else ANYTHING),
+    # A shift that cancels, as the largest term of a log-sum-exp does, so that slopes can skip it.
+    "steady": Operation(np.positive, "{}", lambda x: x),
     "floordiv": Operation(np.floor_divide, "literal.floordiv({}, {})", _floor_ratio, integer=True),
     "whole_power": Operation(np.power, "literal.raised({}, {})", _whole_power, True, costly=True),
     # Arithmetic that is done as written, to the last digit.
@@ -253,7 +255,10 @@ OPERATIONS = {
     "expm1": _increasing(np.expm1, "math.expm1"),
     "log": _increasing(np.log, "math.log", domain=_HALF_LINE),
     # The logarithm of a number from 1 to about 10, where only its absolute error matters.
-    "log_shares": _increasing(np.log, "math.log", domain=_HALF_LINE),
+    # Weights over the largest of them add up to at least one, unless that is zero.
+    "log_shares": Operation(
+        np.log, "math.log({})", lambda x: Interval(0, math.log(max(x.high, 1))), costly=True
+    ),
     "softplus": _increasing(lambda x: np.logaddexp(0, x), "special.softplus", image=_POSITIVE),
     "sigmoid": _increasing(special.expit, "special.sigmoid", image=_PROBABILITY),
     "ndtr": _increasing(special.ndtr, "special.ndtr", image=_PROBABILITY),

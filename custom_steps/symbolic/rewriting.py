@@ -171,7 +171,7 @@ def total(fold: str, axis: Axis, body: Expr) -> Expr:
     if axis.size <= _LONGEST_UNROLLED and fold == "logaddexp":
         return alg.logsumexp(*(gather(body, axis, Const(index)) for index in range(axis.size)))
     if fold == "logaddexp":  # Two passes, of which the costly one can be vectorised.
-        largest = Total("max", axis, body)
+        largest = alg.apply("steady", Total("max", axis, body))
         return alg.add(largest, alg.log(Total("add", axis, alg.share_of(body, largest))))
     if axis.size <= _LONGEST_UNROLLED and _is_piecewise(body, axis):
         return unrolled(fold, axis, body)

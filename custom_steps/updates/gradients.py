@@ -90,7 +90,8 @@ def _on_tape(tape: Tape, rows: Axis, value: Expr) -> Assignment:
 class _Pass:
     """The loops of one assignment. Going forward they store `slopes`, which its `partials` read.
 
-    `result` and `weight` read what it has stored, and the derivative of the density in that.
+    `result` and `weight` read what it has stored, and the derivative of the density in that. A
+    term of the density has neither, and adds up its slopes in an element that all rows share.
     """
 
     def __init__(
@@ -103,8 +104,12 @@ class _Pass:
         self.axes, self.value = assignment.axes, assignment.value
         self.slopes: dict[Expr, Variable] = {}
         self.partials: list[Partial] = []
+        self.summed: dict[Read, tuple[Expr, Variable]] = {}
         known = Substitution(nodes={self.value: result} if result and self.value.args else {})
         for node, adjoint in adjoints(self.value, moving).items():
+            if weight == ONE and isinstance(node, Read) and not node.loops and adjoint.variables:
+                self.summed[node] = adjoint, Variable("slope", [1])
+                continue
             slope = alg.mul(weight, self._stored(adjoint, known))
             # A value that has no effect may have no finite slope, as a label that is impossible.
             is_safe = weight == ONE or not adjoint.variables
@@ -135,6 +140,10 @@ class _Pass:
         return names[: len(values)]
 
     def write_partials(self, code: Code, sums: Adjoints, bound: Collection[Axis] = ()) -> None:
+        for read, (_, stored) in self.summed.items():
+            array, offset = sums[read.variable]
+            at = alg.combine(np.add, read.position, Const(offset))
+            code.accumulate(array, code.position(at), code.value(Read(stored, ZERO)))
         for part in self.partials:
             axes = in_order(axis for axis in (*self.axes, *part.inner) if axis not in bound)
             share, (array, offset) = part.slope, sums[part.read.variable]
@@ -172,8 +181,9 @@ class _Backward:
             self._will_add(own)
 
     def _will_add(self, passes: Sequence[_Pass]) -> None:
-        for x in (part.read.variable for one in passes for part in one.partials):
-            self._sum_for(x)
+        for one in passes:
+            for read in (*one.summed, *(part.read for part in one.partials)):
+                self._sum_for(read.variable)
 
     def _sum_for(self, x: Variable) -> Storage:
         return self._sums.setdefault(x, (Variable("adjoint", [x.size]), 0))[0]
@@ -271,11 +281,15 @@ def _write_sum(code: Code, one: _Pass) -> str:
         _without_logarithms(one.value) if is_long(one.axes[-1]) else (one.value, 0, ZERO)
     )
     buffer, density = Buffer(math.prod(axis.size for axis in one.axes)), code.let("0.0")
+    sums = {slope: code.let("0.0") for slope, _ in one.summed.values()}
     with code.loops(one.axes):
-        height, share = one.write_values(code, value, shares)
-        code.line(f"{density} += {height}")
+        share, *terms = one.write_values(code, shares, value, *sums)
+        for name, term in zip((density, *sums.values()), terms, strict=True):
+            code.line(f"{name} += {term}")
         if weight:
             code.store(buffer, code.flat_index(one.axes), share)
+    for slope, stored in one.summed.values():
+        code.store(stored, "0", sums[slope])
     if weight:
         code.line(
             f"{density} += {code.argument(weight)} * {code.invocation(simd.sum_of_logs, buffer)}"

@@ -67,8 +67,10 @@ class Schedule:
         with code.block(f"if {runs}"):
             code.run(body if self.share == 1 else body.lazily(), TUNING)
             code.assign(report, "ran", "1.0")
-            for other in self.relieves:
-                code.store(_relief(structure, other), "0", code.argument(self.leaves))
+            if self.relieves:  # They share a coin, and so any draw of labels that they wait for.
+                coin = code.call(scheduling.toss, RNG, self.leaves)
+                for other in self.relieves:
+                    code.store(_relief(structure, other), "0", coin)
         with code.block(f"if {TUNING}"):
             done = (code.field(report, name) for name in ("ran", "effort"))
             code.call(scheduling.charge, LEDGER, turn, *done)
