@@ -258,3 +258,29 @@ def test_occupancy_is_a_weighted_logistic_regression():
     log_weights = np.log(likelihood).sum(1) - slope**2 / 8
     assert_weighted(posterior["psi"], psi, log_weights)
     assert_weighted(posterior["slope"], slope, log_weights)
+
+
+def stick_breaking(last):
+    strength = pm.Gamma("strength", 2, 2)
+    v = pm.Beta("v", 1, strength, shape=3)
+    weights = pt.concatenate([v, [last]]) * pt.concatenate([[1], pt.cumprod(1 - v)])
+    pm.Categorical("z", weights, observed=[0, 0, 1, 3, 3, 3, 0, 2])
+
+
+def test_stick_breaking_is_conjugate():
+    with pm.Model():
+        stick_breaking(last=1)
+        assert {step.conditional for step in cs.plan()[:2]} == {"Beta", "Gamma"}
+        posterior = run()
+    strength, own, later = np.linspace(1e-3, 15, 3000)[:, None], [3, 1, 1], [5, 4, 3]
+    a, b = 1 + np.array(own), strength + later
+    log_weights = (special.betaln(a, b) + np.log(strength)).sum(axis=1)
+    log_weights += stats.gamma(2, scale=0.5).logpdf(strength[:, 0])
+    assert_weighted(posterior["strength"], strength[:, 0], log_weights)
+    assert_mean(posterior["v"], special.softmax(log_weights) @ (a / (a + b)))
+
+
+def test_weights_that_miss_one_keep_their_check():
+    with pm.Model() as model:
+        stick_breaking(last=0.5)
+    assert any(factor.is_constraint for factor in structure_of(model).factors)
