@@ -4,8 +4,18 @@ import math
 
 from custom_steps.kernels import random, simd
 from custom_steps.kernels.frames import Handle, Reals, call, select
-from custom_steps.kernels.jit import kernel
+from custom_steps.kernels.jit import inlined, kernel
 from custom_steps.kernels.random import Rng, Words
+
+# In standard deviations. A longer step from a tail has no way back, and is refused.
+_LONGEST_DRIFT = 1.5
+
+
+@inlined
+def _drift(slope: float, root: float) -> float:
+    """The Newton step, in units of the proposal's spread (Roberts and Tweedie, 1996)."""
+    step = slope / root
+    return select(abs(step) > _LONGEST_DRIFT, math.copysign(_LONGEST_DRIFT, step), step)
 
 
 @kernel
@@ -27,12 +37,14 @@ def update(rng: Rng, expand: Handle, x: Reals, taylor: Reals, work: Reals, words
         noise[i] = random.normal(rng)
     for i in range(n):
         old[i] = x[i]
-        x[i] += (slope[i] + noise[i] * math.sqrt(curvature[i])) / curvature[i]
+        root = math.sqrt(curvature[i])
+        x[i] += (_drift(slope[i], root) + noise[i]) / root
     call(expand, 3 * n, 0.0)
     random.fill_bits(rng, words)
     for i in range(n):
-        back = (old[i] - x[i]) * new_curvature[i] - new_slope[i]
-        noise[i] = new_height[i] - height[i] + 0.5 * (noise[i] ** 2 - back**2 / new_curvature[i])
+        root = math.sqrt(new_curvature[i])
+        back = (old[i] - x[i]) * root - _drift(new_slope[i], root)
+        noise[i] = new_height[i] - height[i] + 0.5 * (noise[i] ** 2 - back**2)
     for i in range(n):
         noise[i] = simd.exp(2 * noise[i]) * new_curvature[i] / curvature[i]
     accepted = 0

@@ -79,6 +79,7 @@ def families_in(
         for x in group:
             groups[number, kind(x)].append(x)
     found = [Family(tuple(xs)) for xs in groups.values() if len(xs) >= FEWEST_MEMBERS]
+    found = [family for family in found if family.name not in model.named_vars]
     members = {x for family in found for x in family.members}
 
     def is_repeated(family: Family) -> bool:

@@ -78,14 +78,14 @@ class Stacker:
         return self._copies[graph]
 
     def _joined(self, graph: Variable) -> TensorVariable | None:
-        op, parts = graph.owner.op, [x for x in graph.owner.inputs if x.type.ndim == graph.ndim]
-        parts = graph.owner.inputs if isinstance(op, MakeVector) else parts
-        if not isinstance(op, MakeVector | Join) or len(parts) < FEWEST_MEMBERS:
+        node = graph.owner
+        if not isinstance(node.op, MakeVector | Join) or len(node.inputs) < FEWEST_MEMBERS:
             return None
-        with suppress(Unlike):
+        parts = node.inputs
+        with suppress(Unlike, RecursionError):
             whole, shape = self.batched(tuple(parts)), self._example.shape(parts[0])
             places = np.arange(len(parts) * math.prod(shape)).reshape(len(parts), *shape)
-            (arranged,) = self._rearranged(graph.owner, dict(zip(parts, places, strict=True)))
+            (arranged,) = self._rearranged(node, dict(zip(parts, places, strict=True)))
             return whole.ravel()[arranged].astype(graph.dtype)
         return None
 
@@ -182,10 +182,7 @@ class Stacker:
             return self.stacked(columns[0])
         if isinstance(node.op, Subtensor | AdvancedSubtensor):
             return self._looked_up(node, columns)
-        is_part = [isinstance(node.op, Join) and x.ndim == first.ndim for x in node.inputs]
-        inputs = [
-            (self.stacked, self.batched)[k](xs) for k, xs in zip(is_part, columns, strict=True)
-        ]
+        inputs = list(map(self.batched if isinstance(node.op, Join) else self.stacked, columns))
         if all(new.ndim == old.ndim for new, old in zip(inputs, node.inputs, strict=True)):
             return self.copy(first)
         cores = [

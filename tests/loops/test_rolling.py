@@ -132,6 +132,17 @@ def epidemic(rng):
         pm.Normal(f"y{t}", ill, 0.1, observed=rng.random())
 
 
+@loop("u0..u6")
+def beside_composed_distributions(rng):
+    chol, *_ = pm.LKJCholeskyCov("chol", n=2, eta=2, sd_dist=pm.Exponential.dist(1))
+    trend = pm.GaussianRandomWalk("trend", init_dist=pm.Normal.dist(), shape=T)
+    for t in range(T):
+        u = pm.MvNormal(f"u{t}", np.zeros(2), chol=chol)
+        pm.Normal(f"y{t}", pt.concatenate([u, [trend[t]]]), observed=rng.normal(size=3))
+    pm.ZeroInflatedPoisson("counts", 0.5, pt.exp(u[0]), observed=[0, 1, 3])
+    pm.MvNormal("gaps", u, chol=chol, observed=[[0.1, np.nan], [1, 2]])
+
+
 def density(graphs, state):
     known = dict(zip(graphs.values.values(), graphs.arguments(state), strict=True))
     return sum(np.sum(x) for x in interpreter.evaluate(list(graphs.terms.values()), known))

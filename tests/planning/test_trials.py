@@ -84,7 +84,7 @@ def test_a_plan_fits_a_page_and_puts_like_variables_on_one_row():
             pm.Poisson(f"count_{k}", pm.Gamma(f"rate_in_district_{k}", 2, 1), observed=k)
         long = pm.Laplace("a_coefficient_whose_name_is_longer_than_any_column_is_wide", 0, 1)
         pm.StudentT("the_response_" * 8, 4, mu=long * NOISE[0, :5], observed=UNIFORMS[:5])
-        plan = cs.plan()
+        plan = cs.plan(rules=[lambda survey: []])  # With a rule, the loop is not rolled.
     text = repr(plan)
     assert max(map(len, text.splitlines())) <= 100
     assert text.count("Conjugate") == 1 and "28 more" in text and len(plan.table()) == 41
