@@ -169,7 +169,7 @@ def shifting(
     """
     if not is_unbounded(effect):
         return None
-    partners = [v for v in partners if is_unbounded(v) and v.size < min(effect.size, _MOST_SHIFTED)]
+    partners = [v for v in partners if not v.packing and v.size < min(effect.size, _MOST_SHIFTED)]
     prior = fac.prior_of(effect, factors)
     curved = [f for f in fac.involving(factors, [effect]) if degree(f.value, [effect]) > 1]
     for kept in ([f for f in curved if f not in prior], [f for f in curved if f in prior]):

@@ -50,6 +50,18 @@ def hierarchy():
     return prior
 
 
+def bounded_mean():
+    x = pm.Normal("x", pm.Uniform("m", -0.5, 1), shape=3)
+    pm.Normal("y", x, 1.5, observed=Y)
+
+    def prior(rng, n):
+        m = rng.uniform(-0.5, 1, n)
+        x = m[:, None] + rng.normal(size=(n, 3))
+        return {"m": m, "x": x}, stats.norm.logpdf(Y, x, 1.5).sum(1)
+
+    return prior
+
+
 def heavy_tails():
     x = pm.StudentT("x", 4, mu=pm.Normal("m"), sigma=pm.HalfNormal("s"), shape=3)
     pm.Normal("y", x, 1.5, observed=Y)
@@ -219,6 +231,7 @@ CASES = [
     (rates, Target("b").without("x", u.Conjugate), ["newton", "slice"]),
     (spike, Target("z").without("x", u.Conjugate), ["labels", "flips"]),
     (hierarchy, Target(["x", "m"]).along(u.shifting), ["gaussian", "block walk"]),
+    (bounded_mean, Target(["x", "m"]).along(u.shifting), ["gaussian", "slice"]),
     (hierarchy, Target(["x", "s"]).along(u.rescaling), ["dense", "slice"]),
     (heavy_tails, Target(["x", "s"]).along(u.rescaling), ["slice", "walk"]),
     (logit, Target(["a", "x"]), ["sparse", "gaussian", "dense"]),

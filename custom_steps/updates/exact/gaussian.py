@@ -12,7 +12,7 @@ from custom_steps.audit.densities import OurDensity
 from custom_steps.compiler.code import Code, in_turn, kernel_routine
 from custom_steps.compiler.routines import RNG, STATUS, Buffer, Routine
 from custom_steps.compiler.source import ELEMENT
-from custom_steps.kernels import faults, polya_gamma, sparse
+from custom_steps.kernels import faults, loop, polya_gamma, sparse
 from custom_steps.structure.factors import Declined, Density, Factor
 from custom_steps.structure.gaussian import GaussianSystem, is_unbounded
 from custom_steps.structure.links import Link, links_of
@@ -37,7 +37,10 @@ class Gaussian(Exact):
         self._require_trusted_factors()
         for x in (x for x in conditional.variables if not is_unbounded(x)):
             raise Declined(f"{x.name} has bounds")
-        links, factors = links_of(conditional.variables, conditional.factors)
+        # A displacement can be proposed as if it had no limits, and be refused outside them.
+        self._limits = [f for f in conditional.factors if f.is_constraint and conditional.is_relative]
+        smooth = [f for f in conditional.factors if f not in self._limits]
+        links, factors = links_of(conditional.variables, smooth)
         for link in (link for link in links if conditional.is_relative or not link.can_augment):
             raise Declined(f"not Gaussian in {link.factor}")
         self.latents = [(link, Variable("latent", [link.factor.rows.size])) for link in links]
@@ -58,6 +61,9 @@ class Gaussian(Exact):
             with code.loop(link.factor.rows) as row:
                 code.store(latent, row, drawing.drawn(code, kernel, link.trials, link.predictor))
         self._solver.draw(code)
+        if self._limits:
+            with code.block(f"if not {code.test(Density.of(self._limits).allowed)}"):
+                code.call(loop.copy, self.conditional.variable, np.zeros(self.conditional.size))
 
     def marginal(self, others: Sequence[Variable]) -> tuple[list[Factor], Integral | None]:
         """Each evaluation costs one factorisation (Knorr-Held and Rue, 2002)."""
