@@ -1,6 +1,7 @@
 from . import diagnostics as diagnostics
 from . import figures as figures
 from . import updates as updates
+from .bugs.reading import read_bugs as read_bugs
 from .checking.invariance import check as check
 from .diagnostics import ConvergenceWarning as ConvergenceWarning
 from .distributions import Ising as Ising

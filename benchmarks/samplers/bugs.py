@@ -24,11 +24,7 @@ class BugsSampler(Sampler):
         if rscript is None:
             raise MissingPeer(advice)
         self.folder = Path(tempfile.mkdtemp())
-        (self.folder / "model.bug").write_text(f"model {{{model.BUGS}}}\n")
-        (self.folder / "inputs.R").write_text(
-            f"data <- {as_r_list(data, model.BUGS)}\n"
-            f"start <- {as_r_list(model.start(data), model.BUGS)}\n"
-        )
+        self.write_inputs()
         # A conda R finds its C++ compiler, which NIMBLE needs, beside Rscript.
         path = os.pathsep.join([str(Path(rscript).parent), os.environ["PATH"]])
         self.process = subprocess.Popen(
@@ -43,6 +39,13 @@ class BugsSampler(Sampler):
         if self.version == "missing":
             self.close()
             raise MissingPeer(advice)
+
+    def write_inputs(self) -> None:
+        text, start = self.model.BUGS, self.model.start(self.data)
+        (self.folder / "model.bug").write_text(f"model {{{text}}}\n")
+        (self.folder / "inputs.R").write_text(
+            f"data <- {as_r_list(self.data, text)}\nstart <- {as_r_list(start, text)}\n"
+        )
 
     @staticmethod
     def can_run(model: ModuleType) -> bool:

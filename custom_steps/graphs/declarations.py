@@ -53,3 +53,12 @@ def density_name(name: str) -> str:
 def state_density(model: pm.Model, variable: TensorVariable, dist: TensorVariable) -> None:
     logp = pm.logp(dist, variable, warn_rvs=False)
     pm.Potential(density_name(variable.name), logp, model=model)
+
+
+def store_on_request(deterministic: TensorVariable) -> None:
+    """`cs.sample` then leaves it out of the trace, unless `var_names` names it."""
+    deterministic.tag.is_stored_on_request = True
+
+
+def is_stored_by_default(variable: TensorVariable) -> bool:
+    return not getattr(variable.tag, "is_stored_on_request", False)

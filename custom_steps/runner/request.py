@@ -14,6 +14,7 @@ import pytensor.tensor as pt
 import xarray as xr
 
 from custom_steps.graphs import interpreter
+from custom_steps.graphs.declarations import is_stored_by_default
 from custom_steps.loops.rolling import Rolled, rolled, source_of
 from custom_steps.planning.plans import Plan
 from custom_steps.runner.chains import Position, Snapshot
@@ -108,9 +109,10 @@ def stored_names(model: pm.Model, var_names: Sequence[str] | None, habits: Habit
 
 
 def _asked_for(model: pm.Model, var_names: Sequence[str] | None) -> list[str]:
-    known = [variable.name for variable in (*model.free_RVs, *model.deterministics)]
+    unobserved = (*model.free_RVs, *model.deterministics)
     if var_names is None:
-        return known
+        return [variable.name for variable in unobserved if is_stored_by_default(variable)]
+    known = [variable.name for variable in (*unobserved, *model.observed_RVs)]
     names = list(dict.fromkeys([var_names] if isinstance(var_names, str) else var_names))
     if not names or set(names) - set(known):
         raise ValueError(

@@ -60,9 +60,10 @@ def _parser() -> argparse.ArgumentParser:
 
     model = argparse.ArgumentParser(add_help=False)
     add = model.add_argument
-    add("model", metavar="NAME_OR_FILE", help="a bundled model's name, or a model file")
+    add("model", metavar="NAME_OR_FILE", help="a bundled model's name, a model file or a BUGS file")
     add("--sampler", metavar="S", help="one of the file's, or automatic, nuts, nutpie or pymc")
     add("--data", metavar="FILE", type=Path, action="append", help="your data; once for each file")
+    add("--inits", metavar="FILE", help="initial values, for a BUGS file")
     add("--set", metavar="NAME=VALUE", type=_setting, action="append", help="any other setting")
     add("--traceback", action="store_true", help="show the whole traceback of an error")
 
@@ -148,7 +149,7 @@ def _study(options: argparse.Namespace) -> "Study":
     from .modelfiles.study import Study
 
     file = load_model(options.model)
-    flags = {name: getattr(options, name, None) for name in ("sampler", *EFFORT)}
+    flags = {name: getattr(options, name, None) for name in ("sampler", "inits", *EFFORT)}
     chosen = dict(options.set or ()) | {name: v for name, v in flags.items() if v is not None}
     if options.data:
         file, chosen["data"] = file.with_files(options.data)

@@ -6,6 +6,7 @@ from pathlib import Path
 _PACKAGE = Path(__file__).parents[2]
 # A wheel holds the models inside the package; a checkout holds them beside it.
 FOLDER = (_PACKAGE if (_PACKAGE / "models").is_dir() else _PACKAGE.parent) / "models"
+_BUGS_SUFFIXES = (".bug", ".bugs", ".jag", ".jags", ".model", ".txt")
 
 
 def bundled() -> dict[str, Path]:
@@ -24,8 +25,14 @@ def find(name_or_file: str | Path) -> Path:
     )
 
 
+def is_bugs(path: Path) -> bool:
+    return path.suffix.lower() in _BUGS_SUFFIXES
+
+
 def description(path: Path) -> tuple[str, str]:
     """Return a file's title and summary: the first line of its docstring, and the rest."""
+    if is_bugs(path):
+        return path.stem, ""
     docstring = ast.get_docstring(ast.parse(path.read_bytes(), str(path))) or path.stem
     title, _, summary = docstring.partition("\n")
     return title.removesuffix("."), summary.strip()

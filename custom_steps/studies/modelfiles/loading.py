@@ -16,10 +16,12 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
+import custom_steps as cs
+
 from ..comparison.samplers import BUILT_IN, Sampler, draw
 from ..reporting.run import Run
 from ..views import View
-from .catalogue import find
+from .catalogue import find, is_bugs
 from .settings import DEFAULTS, Settings, call, check_effort, is_function, parameters
 
 SUPPLIED = {"model", "posterior", "rng"}  # arguments that are offered, but are not settings
@@ -205,8 +207,14 @@ _FORMS = dict.fromkeys(_KINDS, "a dict") | {
 
 
 def load_model(name_or_file: str | Path) -> ModelFile:
-    """Load a bundled model by name, or a model file by path. Loading runs the file's code."""
-    path = find(name_or_file)
+    """Load a bundled model by name, or a file by path. A Python file's code is run."""
+    if is_bugs(path := find(name_or_file)):
+        return ModelFile(
+            path,
+            {},
+            model=lambda data, inits=None: cs.read_bugs(path, data, inits),
+            read=lambda *files: list(files),
+        )
     with _neighbours_importable(path.parent):
         namespace = runpy.run_path(str(path), run_name=f"model_file_{path.stem}")
     names = [entry.name for entry in fields(ModelFile)][2:]

@@ -1,0 +1,1 @@
+"""Read a BUGS program as an ordinary PyMC model."""

@@ -1,0 +1,295 @@
+"""Stochastic pieces as PyMC's random variables and Potentials."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.distributions import transforms as tr
+from pymc.distributions.shape_utils import change_dist_size
+from pytensor.tensor import TensorVariable
+
+from custom_steps.bugs import functions
+from custom_steps.bugs.dependence import is_observed
+from custom_steps.bugs.distributions import CAR, family_of
+from custom_steps.bugs.nodes import NodeArray, Piece, without_ones
+from custom_steps.bugs.spatial import Neighbours
+from custom_steps.bugs.syntax import Call
+from custom_steps.bugs.tensors import Tensors
+from custom_steps.bugs.text import Problem
+from custom_steps.bugs.values import Dims, Value, describe, whole_numbers
+from custom_steps.graphs.atoms import is_discrete
+from custom_steps.graphs.declarations import declared, density_name, state_density
+from custom_steps.symbolic.expressions import Array
+
+
+@dataclass
+class Latent:
+    """A free variable, the piece that it stands for, and the distribution that it starts from."""
+
+    piece: Piece
+    variable: TensorVariable
+    shape: Dims
+    dist: TensorVariable
+    start: Any = None  # If it was declared before its density, the shared value that it starts at.
+
+
+def dimensions(model: pm.Model, array: NodeArray) -> tuple[str, ...]:
+    names = tuple(f"{array.name}_dim_{axis}" for axis in range(len(array.shape)))
+    model.add_coords({name: range(1, n + 1) for name, n in zip(names, array.shape, strict=True)})
+    return names
+
+
+class Variables:
+    def __init__(self, model: pm.Model, tensors: Tensors) -> None:
+        self._model, self._tensors = model, tensors
+        self.latents: list[Latent] = []
+
+    def add(self, piece: Piece) -> None:
+        """Register a piece whose parents all exist."""
+        piece, call = _sorted(piece), _call(piece)
+        if call.name == CAR:
+            self._autoregress(piece)
+        elif family_of(call.name).dist == pm.Dirichlet.dist and not is_observed(piece):
+            self._add_shares(piece)
+        else:
+            self._add_plain(piece, self._parameters(piece))
+
+    def declare(self, piece: Piece) -> Callable[[], None]:
+        """Register a piece that its own parents read. The result states its density, later."""
+        piece = _sorted(piece)
+        name, shape, dims = self._layout(piece)
+        outline = replace(
+            self._tensors.evaluator(piece), read=lambda _, at: pt.tensor(shape=at.shape)
+        )
+        example = self._dist(
+            piece, shape, list(map(outline.value, _call(piece).arguments)), outline
+        )
+        transform = (
+            None if is_discrete(example) else tr._default_transform(example.owner.op, example)
+        )
+        # Bounds that move with the parents cannot be a transform's, which has none to read.
+        transform = None if isinstance(transform, tr.IntervalTransform) else transform
+        start = pytensor.shared(np.ones(shape, example.dtype), shape=shape)
+        rv = self._model.register_rv(
+            declared(start, example.dtype), name, dims=dims, default_transform=transform
+        )
+        self._tensors.add(piece, rv)
+        self.latents.append(latent := Latent(piece, rv, shape, rv, start))
+
+        def finish() -> None:
+            parameters = self._parameters(piece)
+            latent.dist = self._dist(piece, shape, parameters, self._tensors.evaluator(piece))
+            state_density(self._model, rv, latent.dist)
+            self._censor(piece, rv, name)
+
+        return finish
+
+    def constrain(self, piece: Piece) -> None:
+        """Data on the left of a function, as in `censored ~ dinterval(time, limit)`."""
+        call, values = _call(piece), self._parameters(piece)
+        result, seen = functions.call(call.name, values), piece.array.values[piece.elements]
+        if result.dims != piece.dims:
+            raise Problem(
+                f"the data are {describe(piece.dims)}, and not {describe(result.dims)}"
+            )
+        if call.name == "dinterval":
+            holds = _is_in_interval(
+                values[0], values[1].with_rank(1), whole_numbers(seen, piece.array.name)
+            )
+        elif call.name == "dround":
+            half = 0.5 * 10 ** -values[1].tensor
+            holds = (values[0].tensor >= seen - half) & (values[0].tensor < seen + half)
+        else:
+            _require_counts(result.tensor, self._model)
+            holds = pt.eq(result.tensor, seen)
+        self._require(self._layout(piece)[0], holds)
+
+    def _require(self, name: str, holds: TensorVariable) -> None:
+        pm.Potential(f"{name} (constraint)", pt.where(holds, 0.0, -np.inf), model=self._model)
+
+    def _parameters(self, piece: Piece) -> list[Value]:
+        return list(map(self._tensors.evaluator(piece).value, _call(piece).arguments))
+
+    def _add_plain(self, piece: Piece, parameters: Sequence[Value]) -> None:
+        name, shape, dims = self._layout(piece)
+        dist = self._dist(piece, shape, parameters, self._tensors.evaluator(piece))
+        if is_observed(piece):
+            data = piece.array.values[piece.elements].reshape(shape)
+            data = (
+                whole_numbers(data, f"each value of {piece.array.name}")
+                if is_discrete(dist)
+                else data
+            )
+            rv = self._model.register_rv(dist, name, observed=data, dims=dims)
+        else:
+            # PyMC would give a truncated count the transform of a real.
+            plain: dict[str, Any] = {"default_transform": None} if is_discrete(dist) else {}
+            rv = self._model.register_rv(dist, name, dims=dims, **plain)
+            self._tensors.add(piece, pt.specify_shape(rv, shape) if rv.type.shape != shape else rv)
+            self.latents.append(Latent(piece, rv, shape, rv))
+        self._censor(piece, rv, name)
+
+    def _add_shares(self, piece: Piece) -> None:
+        """A Dirichlet's share is zero for certain where its parameter is."""
+        parameters = self._parameters(piece)
+        if (
+            len(parameters) != 1
+            or not parameters[0].is_fixed
+            or parameters[0].rows.all()
+            or parameters[0].dims != piece.dims
+        ):
+            self._add_plain(piece, parameters)
+            return
+        weights = np.broadcast_to(parameters[0].rows, piece.elements.shape)
+        counts = np.count_nonzero(weights, axis=1)
+        if not counts.all():
+            raise Problem("its parameters must not all be zero")
+        self._fix(piece, (weights == 0) | (counts == 1)[:, None], 1.0 * (weights != 0))
+        for count in np.unique(counts[counts > 1]):
+            own, kept = piece.take(counts == count), weights[counts == count]
+            own = replace(own, elements=own.elements[kept != 0].reshape(-1, count))
+            self._add_plain(own, [Value.of_rows(kept[kept != 0].reshape(-1, count))])
+
+    def _fix(self, piece: Piece, where: Array, values: Array) -> None:
+        piece.array.values[piece.elements[where]] = values[where]
+
+    def _autoregress(self, piece: Piece) -> None:
+        parameters = self._parameters(piece)
+        neighbours = Neighbours(parameters)
+        if neighbours.linked.shape != piece.dims or is_observed(piece) or piece.relation.bounds:
+            raise Problem(
+                f"{piece.array.name} needs an element for each of num, with no data or bounds"
+            )
+        self._fix(
+            piece,
+            np.broadcast_to(~neighbours.linked, piece.elements.shape),
+            np.zeros(piece.elements.shape),
+        )
+        piece = replace(piece, elements=piece.elements[:, neighbours.linked])
+        name, shape, dims = self._layout(piece)
+        rv, transform = declared(np.zeros(shape), "float64"), tr.ZeroSumTransform([-1])
+        rv = self._model.register_rv(rv, name, dims=dims, default_transform=transform)
+        precision = _laid_out(parameters[3].with_rank(0).tensor, 0, shape[:-1])
+        pm.Potential(density_name(name), neighbours.log_density(rv, precision), model=self._model)
+        self._tensors.add(piece, rv)
+
+    def _dist(
+        self, piece: Piece, shape: Dims, parameters: Sequence[Value], evaluator: Any
+    ) -> TensorVariable:
+        family, bounds = family_of(_call(piece).name), piece.relation.bounds
+        tensors = family.tensors(parameters)
+        if (dims := without_ones(family.dims(parameters))) != piece.dims or len(
+            dims
+        ) != family.rank:
+            raise Problem(
+                f"a draw is {describe(dims)}, but {piece.array.name} here is {describe(piece.dims)}"
+            )
+        batch = shape[: len(shape) - family.rank]
+        dist = family.dist(
+            *(_laid_out(x, rank, batch) for x, rank in zip(tensors, family.ranks, strict=True))
+        )
+        if bounds and family.rank:
+            raise Problem("a multivariate distribution cannot have bounds")
+        if bounds and self._truncates(piece):
+            ends = [
+                None if x is None else _laid_out(evaluator.value(x).with_rank(0).tensor, 0, batch)
+                for x in (bounds.lower, bounds.upper)
+            ]
+            try:
+                return pm.Truncated.dist(dist, *ends, size=batch)
+            except NotImplementedError:
+                raise Problem("it cannot be truncated") from None
+        return change_dist_size(dist, batch)
+
+    def _truncates(self, piece: Piece) -> bool:
+        """Censoring differs from truncation by a constant, where the data give all parameters."""
+        bounds, evaluator = piece.relation.bounds, self._tensors.evaluator(piece)
+        if bounds is None or (bounds.lower is None and bounds.upper is None):
+            return False
+        is_proper = _call(piece).name != "dflat"
+        is_fixed = all(evaluator.known(x).all() for x in piece.relation.expressions)
+        return is_proper and (bounds.kind == "T" or (is_fixed and not is_observed(piece)))
+
+    def _censor(self, piece: Piece, rv: TensorVariable, name: str) -> None:
+        if (bounds := piece.relation.bounds) is None or self._truncates(piece):
+            return
+        holds, shape = pt.as_tensor(True), self._layout(piece)[1]
+        for end, compare in ((bounds.lower, pt.ge), (bounds.upper, pt.le)):
+            if end is not None:
+                limit = self._tensors.evaluator(piece).value(end).with_rank(0).tensor
+                holds &= compare(rv, _laid_out(limit, 0, shape))
+        self._require(name, holds)
+
+    def _layout(self, piece: Piece) -> tuple[str, Dims, tuple[str, ...] | None]:
+        """A name, a shape and dims. A piece that is its whole array has the array's own."""
+        array, elements = piece.array, piece.elements
+        plain = elements.shape[1:] if len(elements) == 1 else elements.shape
+        corners = np.array(np.unravel_index([elements.min(), elements.max()], array.shape or (1,)))
+        box = np.arange(array.size).reshape(array.shape or (1,))[
+            tuple(slice(a, b + 1) for a, b in corners.T)
+        ]
+        if not np.array_equal(box.ravel(), elements.ravel()):
+            stem = f"{array.name} ({'observed' if is_observed(piece) else 'latent'}"
+            names = (
+                f"{stem}{f' {k}' * (k > 1)})" for k in range(1, len(self._model.named_vars) + 2)
+            )
+            taken = self._model.named_vars
+            return (
+                next(x for x in names if x not in taken and f"{x} (constraint)" not in taken),
+                plain,
+                None,
+            )
+        if (
+            box.size == array.size
+            and array.shape[len(array.shape) - len(piece.dims) :] == piece.dims
+        ):
+            return array.name, array.shape, dimensions(self._model, array)
+        spans = (str(a + 1) if a == b else f"{a + 1}:{b + 1}" for a, b in corners.T)
+        return (
+            f"{array.name}[{','.join(spans)}]",
+            plain if piece.dims else without_ones(box.shape),
+            None,
+        )
+
+
+def _call(piece: Piece) -> Call:
+    assert isinstance(piece.relation.value, Call)
+    return piece.relation.value
+
+
+def _sorted(piece: Piece) -> Piece:
+    return piece.take(np.argsort(piece.elements.reshape(piece.turns.count, -1)[:, 0]))
+
+
+def _laid_out(tensor: TensorVariable, rank: int, batch: Dims) -> TensorVariable:
+    """A parameter, with its axis for the turns in the shape of its variable."""
+    if tensor.ndim == rank or len(batch) == 1:
+        return tensor
+    if isinstance(tensor, pt.TensorConstant):
+        return pt.constant(tensor.data.reshape(*batch, *tensor.data.shape[1:]))
+    return tensor.reshape((*batch, *tuple(tensor.shape)[1:]))
+
+
+def _is_in_interval(x: Value, cuts: Value, seen: Array) -> TensorVariable:
+    count = cuts.dims[0]
+    if seen.min() < 0 or seen.max() > count:
+        raise Problem(f"the data must lie from 0 to {count}, the number of cut points")
+    turns = () if cuts.is_shared else (np.arange(seen.size),)
+    ends = cuts.filled(np.inf)
+    lower, upper = (ends[(*turns, np.clip(k, 0, count - 1))] for k in (seen - 1, seen))
+    return ((seen == 0) | (x.tensor > lower)) & ((seen == count) | (x.tensor <= upper))
+
+
+def _require_counts(total: TensorVariable, model: pm.Model) -> None:
+    above = pytensor.graph.traversal.ancestors([total], blockers=model.free_RVs)
+    for rv in (x for x in set(above).intersection(model.free_RVs) if not is_discrete(x)):
+        raise Problem(
+            f"a sum of reals such as {rv.name} cannot be observed. Define the last term as the "
+            "total less the others"
+        )
