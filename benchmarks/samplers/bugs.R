@@ -58,7 +58,7 @@ if (!suppressMessages(suppressWarnings(require(package, character.only = TRUE)))
 source("inputs.R")
 if (package == "rjags") {
   load.module("glm", quiet = TRUE)
-  load.module("mix", quiet = TRUE)
+  load.module("dic", quiet = TRUE)  # for the deviance
   run <- run_jags
   reply(format(jags.version()))
 } else {

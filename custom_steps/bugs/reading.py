@@ -118,6 +118,13 @@ class _Builder:
         for array in self._nodes.values():
             if array.lines.any() and array.name not in self._model.named_vars:
                 self._name(array)
+        if self._model.observed_RVs and "deviance" not in self._nodes:
+            self._add_deviance()
+
+    def _add_deviance(self) -> None:
+        data = ((rv, self._model.rvs_to_values[rv]) for rv in self._model.observed_RVs)
+        terms = [pm.logp(rv, values, warn_rvs=False).sum() for rv, values in data]
+        store_on_request(pm.Deterministic("deviance", -2 * pt.add(*terms)))
 
     @contextmanager
     def _at(self, piece: Piece) -> Iterator[None]:

@@ -6,9 +6,10 @@ import numpy as np
 import pytensor.scalar as ps
 from pytensor.graph.basic import Apply, Constant
 from pytensor.graph.traversal import toposort, walk
-from pytensor.tensor import TensorVariable, basic, math, shape, subtensor
+from pytensor.tensor import TensorVariable, basic, math, subtensor
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.random.basic import DirichletRV
+from pytensor.tensor.shape import Reshape
 
 from custom_steps.bugs.text import Problem
 from custom_steps.bugs.values import Value, constant
@@ -22,7 +23,7 @@ _LINEAR = (
     basic.Join,
     basic.MakeVector,
     basic.Alloc,
-    shape.Reshape,
+    Reshape,
 )
 _INDEXING = (subtensor.Subtensor, subtensor.AdvancedSubtensor)
 

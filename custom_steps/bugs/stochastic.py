@@ -232,7 +232,7 @@ class Variables:
         plain = elements.shape[1:] if len(elements) == 1 else elements.shape
         corners = np.array(np.unravel_index([elements.min(), elements.max()], array.shape or (1,)))
         box = np.arange(array.size).reshape(array.shape or (1,))[
-            tuple(slice(a, b + 1) for a, b in corners.T)
+            tuple(slice(a, b + 1) for a, b in corners)
         ]
         if not np.array_equal(box.ravel(), elements.ravel()):
             stem = f"{array.name} ({'observed' if is_observed(piece) else 'latent'}"
@@ -250,7 +250,7 @@ class Variables:
             and array.shape[len(array.shape) - len(piece.dims) :] == piece.dims
         ):
             return array.name, array.shape, dimensions(self._model, array)
-        spans = (str(a + 1) if a == b else f"{a + 1}:{b + 1}" for a, b in corners.T)
+        spans = (str(a + 1) if a == b else f"{a + 1}:{b + 1}" for a, b in corners)
         return (
             f"{array.name}[{','.join(spans)}]",
             plain if piece.dims else without_ones(box.shape),

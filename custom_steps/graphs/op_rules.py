@@ -21,9 +21,10 @@ from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.extra_ops import CumOp, Repeat
 from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
+from pytensor.tensor.sort import ArgSortOp, SortOp
 from pytensor.tensor.special import LogAddExp, LogSoftmax, LogSumExp, Softmax
 
-from custom_steps.graphs import tensors
+from custom_steps.graphs import sorting, tensors
 from custom_steps.graphs.interpreter import IfElse, perform
 from custom_steps.graphs.recurrences import running
 from custom_steps.graphs.scalar_ops import as_dtype, jumps, scalar_rule
@@ -263,6 +264,14 @@ def _(op: CumOp, node: Apply, inputs: list[Any]) -> Tensor:
     )
     result = tensors.reduced(op.mode, earlier, [rows.ndim])
     return result.rearranged(np.moveaxis(result.positions(), -1, op.axis))
+
+
+@lower_op.register
+def _(op: SortOp | ArgSortOp, node: Apply, inputs: list[Any]) -> Tensor | None:
+    (x,) = inputs
+    if not 0 < x.shape[op.axis] <= sorting.LONGEST:
+        return None
+    return sorting.in_order(x, op.axis, gives_places=isinstance(op, ArgSortOp))
 
 
 def _or_nan(function: Callable[[Array], Array]) -> Callable[[Array], Array]:

@@ -29,7 +29,7 @@ type Shape = tuple[int, ...]
 
 # A sum is written out wherever it is read, unless that repeats it very often, as in a long softmax.
 _MOST_ENTRIES, _MOST_REPEATS = 2_000_000, 30
-_HELD = ArrayFunction("a sum", np.asarray, "linalg.identity", "linalg.identity_adjoint")
+_HELD = ArrayFunction("a stored array", np.asarray, "linalg.identity", "linalg.identity_adjoint")
 
 
 class Tensor:
@@ -101,12 +101,17 @@ def reduced(fold: str, tensor: Tensor, axes: Sequence[int]) -> Tensor:
             return total(fold, inner, ZERO)
         asked = position.values.size
         if asked * inner.size > _MOST_ENTRIES and asked > _MOST_REPEATS * len(table):
-            return held.at(position)
+            return stored.at(position)
         sources = Const(table[position.values.astype(np.int64)], (*position.axes, inner))
         return total(fold, inner, tensor.at(sources))
 
-    held = computed(_HELD, [Tensor([len(table)], at)], tuple(shape))
+    stored = held(Tensor(shape, at))
     return Tensor(shape, at)
+
+
+def held(tensor: Tensor) -> Tensor:
+    """The same values, computed once and then looked up."""
+    return computed(_HELD, [Tensor([tensor.size], tensor.at)], tensor.shape)
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:

@@ -209,6 +209,7 @@ def array_graphs(m, v, i):
         *(reduce(v) for reduce in reductions),
         *(run(m, axis=axis) for run in (pt.cumsum, pt.cumprod) for axis in (0, 1)),
         *(special.softmax(m, axis=1), special.log_softmax(m, axis=0), pt.logaddexp(m, v[:4])),
+        *(pt.sort(m, axis=0), pt.sort(v), pt.argsort(m, kind="stable"), pt.median(v)),
         *(m.T, m.reshape((2, 6)), m.diagonal(), Repeat(axis=0)(m, np.array([2, 0, 1]))),
         *(m[1], m[:, ::-2], m[[0, 2], [1, 1]], m[i], m[i, i], v[np.arange(12) % 3 == 0], v[i[0]]),
         *(m[1].set(v[:4]), m[:, 1].inc(v[0]), v[[1, 1, 2]].inc(v[:3]), v[[4, 2]].set(1.0)),
@@ -275,7 +276,7 @@ def test_a_failed_check_of_parameters_is_minus_infinity():
 def test_operations_without_a_rule_are_left_to_pytensor():
     inputs = Inputs()
     x = inputs.add([0.5, -2.0, 3.0, 1.0], -9, 9)
-    graphs = [abs(x + 2j), pt.real(pt.exp(1j * x)), pt.median(x), pt.gamma(x + 0.25), pt.sort(x)]
+    graphs = [abs(x + 2j), pt.real(pt.exp(1j * x)), pt.gamma(x + 0.25), pt.sort(pt.tile(x, 20))]
     inputs.assert_agreement(graphs, strictly=False)
 
 

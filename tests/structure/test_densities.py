@@ -101,7 +101,7 @@ def multivariate():
 
 def no_scalar_form():
     x, k = pm.Normal("x", shape=6), pm.DiscreteUniform("k", 1, 5)
-    pm.Potential("sorted", pt.sort(x)[1])
+    pm.Potential("sorted", pt.sort(pt.tile(x, 10))[1])
     pm.Potential("ragged", x[:k].sum())
     pm.Potential("bessel", pt.i0(x))
     pm.Potential("sparse", pytensor.sparse.dot(sparse.csr_matrix(RING * 1.0), x[:, None]) ** 2)
