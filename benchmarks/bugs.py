@@ -54,12 +54,18 @@ def load(name: str, suite: str) -> Case:
         return Case(programs.FOLDER / f"{name}.bug", data, inits, watched, {})
     script = Path(suite, f"{name}.cmd")
     text = script.read_text()
-    files = {word: script.with_name(x) for word, x in re.findall(r'^(\w+) in "?([^"\s]+)', text, re.M)}
+    files = {
+        word: script.with_name(x) for word, x in re.findall(r'^(\w+) in "?([^"\s]+)', text, re.M)
+    }
     bench = script.with_name(f"bench-{script.stem}.R")
     columns = read_values(bench, {"benchstats"}, "bench")[0]["benchstats"].reshape(-1, 4)
     # A table has its rows' names first, and a single row has none.
     quoted = re.findall(r'"([^"]+)"', bench.read_text().partition("<-")[2])
-    names = quoted[: len(columns)] if len(quoted) > 4 else re.findall(r"^monitor (\S+?),?\s", text, re.M)
+    names = (
+        quoted[: len(columns)]
+        if len(quoted) > 4
+        else re.findall(r"^monitor (\S+?),?\s", text, re.M)
+    )
     reference = {x: (mean, sd) for x, (mean, sd, *_) in zip(names, columns, strict=True)}
     watched = [x for x, (_, sd) in reference.items() if sd > 0]
     inits = files.get("inits", files.get("parameters"))
@@ -75,10 +81,12 @@ class JagsOnFiles(Jags):
                 return f"read.jagsdata({str(values)!r})"
             return as_r_list(values, text) if values else "list()"
 
+        # JAGS's own command ignores the other initial values, which rjags refuses.
+        stochastic = ", ".join(map(repr, re.findall(r"([\w.]+)\s*(?:\[.*?\])?\s*~", text)))
         (self.folder / "model.bug").write_text(text)
         (self.folder / "inputs.R").write_text(
-            f"library(rjags)\ndata <- {source(self.model.data)}\nstart <- {source(self.model.inits)}\n"
-            'start <- start[!startsWith(as.character(names(start)), ".RNG")]\n'
+            f"data <- {source(self.model.data)}\nstart <- {source(self.model.inits)}\n"
+            f"start <- start[names(start) %in% c({stochastic})]\n"
         )
 
 
@@ -87,15 +95,23 @@ class UsOnFiles(Sampler):
 
     @cached_property
     def read(self) -> pm.Model:
-        sources = (x if isinstance(x, Path | None) else vars(x) for x in (self.model.data, self.model.inits))
+        sources = (
+            x if isinstance(x, Path | None) else vars(x)
+            for x in (self.model.data, self.model.inits)
+        )
         return cs.read_bugs(self.model.model, *sources)
 
     def elements(self, labels: list[str], draws: int, tune: int, seed: int) -> Run:
         parts = [re.findall(r"[^\[\],]+", label) for label in labels]
         names = list({name: 0 for name, *_ in parts})
-        trace = cs.sample(draws, tune, var_names=names, random_seed=seed, model=self.read, **ONE_QUIET_CHAIN)
+        trace = cs.sample(
+            draws, tune, var_names=names, random_seed=seed, model=self.read, **ONE_QUIET_CHAIN
+        )
         posterior = trace["posterior"]
-        columns = [posterior[name].values[(0, slice(None), *(int(i) - 1 for i in at))] for name, *at in parts]
+        columns = [
+            posterior[name].values[(0, slice(None), *(int(i) - 1 for i in at))]
+            for name, *at in parts
+        ]
         return Run(side_by_side(columns, draws), posterior.attrs["cpu_time"], trace.nbytes)
 
     def run(self, draws: int, tune: int, seed: int) -> Run:
@@ -108,7 +124,9 @@ def measure(sampler: str, name: str, suite: str, seed: int, limit: float) -> dic
     with closing(kind(case, case.data)) as instance:
         result = timed_chain(instance, seed, limit)
         if isinstance(instance, UsOnFiles) and case.reference:
-            draws = int(min(CHECKED_ESS * result["draws"] / max(result["ess"], 1), 50 * result["draws"]))
+            draws = int(
+                min(CHECKED_ESS * result["draws"] / max(result["ess"], 1), 50 * result["draws"])
+            )
             means = instance.elements(list(case.reference), draws, 1000, seed).draws.mean(axis=0)
             expected, spreads = np.transpose(list(case.reference.values()))
             result["error"] = float(np.max(abs(means - expected) / np.maximum(spreads, 1e-9)))
@@ -118,16 +136,28 @@ def measure(sampler: str, name: str, suite: str, seed: int, limit: float) -> dic
 def render(results: Results, names: list[str]) -> str:
     rows, ratios = [], []
     for name in names:
-        ours, theirs = (results.latest.get((name, x), {"failed": "not run"}) for x in ("us", "jags"))
-        speeds = [number(x["ess_per_second"]) if succeeded(x) else x.get("failed", "missing") for x in (ours, theirs)]
+        ours, theirs = (
+            results.latest.get((name, x), {"failed": "not run"}) for x in ("us", "jags")
+        )
+        speeds = [
+            number(x["ess_per_second"]) if succeeded(x) else x.get("failed", "missing")
+            for x in (ours, theirs)
+        ]
         ratio = verdict = ""
         if succeeded(ours) and succeeded(theirs) and theirs["ess"]:
             ratios.append(ours["ess_per_second"] / theirs["ess_per_second"])
-            ratio, verdict = f"{number(ratios[-1])}x", "yes" if agree(ours["summary"], theirs["summary"]) else "**no**"
+            ratio, verdict = (
+                f"{number(ratios[-1])}x",
+                "yes" if agree(ours["summary"], theirs["summary"]) else "**no**",
+            )
         if "error" in ours:
             verdict = f"{ours['error']:.2f} sd" + " **too far**" * (not ours["error"] <= TOLERANCE)
         rows.append([name, *speeds, ratio, verdict])
-    headline = f"Geometric mean: {number(gmean(ratios))}x, over {len(ratios)} of {len(names)} programs. Under 2x: {sum(x < 2 for x in ratios)}." if ratios else ""
+    headline = (
+        f"Geometric mean: {number(gmean(ratios))}x, over {len(ratios)} of {len(names)} programs. Under 2x: {sum(x < 2 for x in ratios)}."
+        if ratios
+        else ""
+    )
     return f"{headline}\n\n{table(['Program', 'cs.sample', 'JAGS', 'Ratio', 'Agrees'], rows)}"
 
 
@@ -142,12 +172,18 @@ def main() -> None:
     add("--results", type=Path, default=FOLDER, metavar="DIR")
     options = parser.parse_args()
     suite = str(options.suite.resolve()) if options.suite else ""
-    names = [x for x in (scripts(Path(suite)) if suite else programs.INPUTS) if re.search(options.program, x)]
+    names = [
+        x
+        for x in (scripts(Path(suite)) if suite else programs.INPUTS)
+        if re.search(options.program, x)
+    ]
     results = Results(options.results / "bugs.jsonl", ["program", "sampler"])
     for job in ({"program": name, "sampler": x} for name in names for x in options.sampler):
         if options.again or not results.has(job):
             arguments = job["sampler"], job["program"], suite, 1, options.limit
-            results.add(job | isolated(measure, *arguments, cache=options.results.resolve() / "cache"))
+            results.add(
+                job | isolated(measure, *arguments, cache=options.results.resolve() / "cache")
+            )
     print(render(results, names))
 
 

@@ -74,7 +74,9 @@ def dynamic_occupancy(rng: Generator) -> Inputs:
 def repeated_counts(rng: Generator) -> Inputs:
     cover, wind = rng.normal(size=100), rng.normal(size=(100, 3))
     y = rng.binomial(rng.poisson(np.exp(1 + 0.6 * cover))[:, None], expit(-wind))
-    data = Data(y=np.where(rng.random(y.shape) < 0.05, np.nan, y), cover=cover, wind=wind, nsite=100, nrep=3)
+    data = Data(
+        y=np.where(rng.random(y.shape) < 0.05, np.nan, y), cover=cover, wind=wind, nsite=100, nrep=3
+    )
     return data, Data(N=y.max(axis=1) + 1), [*each("a", 2), *each("b", 2), "total"]
 
 
@@ -95,14 +97,24 @@ def gamma_frailty(rng: Generator) -> Inputs:
     clinic, treated, limit = np.arange(200) % 25, rng.random(200) < 0.5, rng.uniform(1, 4, 200)
     rate = rng.gamma(3, 1 / 3, 25)[clinic] * np.exp(-0.5 - 0.6 * treated)
     late = (time := (rng.exponential(size=200) / rate) ** (1 / 1.3)) > limit
-    data = Data(time=np.where(late, np.nan, time), censored=late, limit=limit, treated=treated, clinic=clinic + 1, n=200, nclinic=25)
+    data = Data(
+        time=np.where(late, np.nan, time),
+        censored=late,
+        limit=limit,
+        treated=treated,
+        clinic=clinic + 1,
+        n=200,
+        nclinic=25,
+    )
     return data, Data(time=np.where(late, limit + 1, np.nan)), ["b0", "b1", "shape", "kappa"]
 
 
 def network_meta(rng: Generator) -> Inputs:
     t = np.sort([rng.permutation(5)[:3] for _ in range(24)])
     n, arms = rng.integers(40, 200, (24, 3)), 2 + (np.arange(24) % 4 == 0)
-    r = rng.binomial(n, expit(rng.normal(-1, 0.6, (24, 1)) + 0.25 * t + rng.normal(0, 0.3, t.shape)))
+    r = rng.binomial(
+        n, expit(rng.normal(-1, 0.6, (24, 1)) + 0.25 * t + rng.normal(0, 0.3, t.shape))
+    )
     t, n, r = (np.where(np.arange(3) < arms[:, None], x, np.nan) for x in (t + 1, n, r))
     return Data(t=t, n=n, r=r, na=arms, ns=24, nt=5), Data(), ["sd", *each("d", 5, 2)]
 
@@ -127,7 +139,9 @@ def latent_class(rng: Generator) -> Inputs:
 
 def excess_zeros(rng: Generator) -> Inputs:
     X, plot = np.c_[np.ones(300), rng.normal(size=(300, 2))], np.arange(300) % 20
-    y = rng.poisson(np.exp(X @ [1, 0.4, -0.3] + rng.normal(0, 0.4, 20)[plot])) * (rng.random(300) < 0.7)
+    y = rng.poisson(np.exp(X @ [1, 0.4, -0.3] + rng.normal(0, 0.4, 20)[plot])) * (
+        rng.random(300) < 0.7
+    )
     data = Data(y=y, X=X, plot=plot + 1, n=300, nplot=20)
     return data, Data(w=np.ones(300)), ["psi", "sigma", *each("beta", 3)]
 

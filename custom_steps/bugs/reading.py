@@ -16,7 +16,7 @@ from custom_steps.bugs.data import Sources, read_values
 from custom_steps.bugs.dependence import Links, graph_of, in_order, is_observed
 from custom_steps.bugs.distributions import OBSERVABLE
 from custom_steps.bugs.nodes import NodeArray, Piece
-from custom_steps.bugs.recursions import Recursion
+from custom_steps.bugs.recursions import Recursion, add_running_sum
 from custom_steps.bugs.starts import set_starts
 from custom_steps.bugs.stochastic import Variables, dimensions
 from custom_steps.bugs.syntax import Call, Expression, Program, Reference, parts, read_program
@@ -183,7 +183,8 @@ class _Builder:
         ]
         if len(waves) > _FEW_WAVES * len(pieces):
             with self._at(pieces[0]):
-                Recursion(self._path, self._tensors, pieces, links).build()
+                if len(pieces) > 1 or not add_running_sum(self._tensors, pieces[0], links):
+                    Recursion(self._path, self._tensors, pieces, links).build()
             return
         for k, turns in waves:
             self._add(pieces[k].take(turns - links.starts[k]))

@@ -11,11 +11,12 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
+from scipy.sparse import csgraph
 
 from custom_steps.bugs.dependence import Links, Owners
 from custom_steps.bugs.evaluation import Evaluator
 from custom_steps.bugs.nodes import Piece
-from custom_steps.bugs.syntax import Expression, Reference, parts
+from custom_steps.bugs.syntax import Call, Expression, Reference, parts
 from custom_steps.bugs.tensors import Tensors
 from custom_steps.bugs.text import Problem, located, require_size
 from custom_steps.bugs.unrolling import fitted
@@ -55,9 +56,7 @@ class Recursion:
         sources, readers = links.matrix.nonzero()
         self._lags = max(int((self._times[readers] - self._times[sources]).max()), 1)
         if self._lags > LONGEST_LAG:
-            raise Problem(
-                f"its recursion reads back more than {LONGEST_LAG} turns"
-            )
+            raise Problem(f"its recursion reads back more than {LONGEST_LAG} turns")
         self._sequences: list[TensorVariable] = []
 
     def build(self) -> None:
@@ -101,10 +100,6 @@ class Recursion:
         columns = self._offsets[numbers] + self._columns[turns] * self._sizes[numbers] + within
         return self._times[turns], columns
 
-    def _is_inside(self, evaluator: Evaluator, expression: Expression) -> bool:
-        found = (self._owners.at(x.array, x.elements)[0] for x in evaluator.selections(expression))
-        return any((numbers >= 0).any() for numbers in found)
-
     def _input(self, values: Any) -> int:
         self._sequences.append(pt.as_tensor(values))
         return len(self._sequences) - 1
@@ -112,7 +107,7 @@ class Recursion:
     def _operands(self, k: int, expression: Expression) -> Iterator[tuple[Expression, Operand]]:
         """The largest parts that lie outside the recursion, and the reads from inside it."""
         evaluator = self._tensors.evaluator(self._pieces[k])
-        if not self._is_inside(evaluator, expression):
+        if not _reads(self._owners, evaluator, expression):
             value = evaluator.value(expression)
             _require_plain(value.mask is None)
             at = None if value.is_shared else self._input(value.tensor[self._rows[k]])
@@ -148,6 +143,37 @@ class Recursion:
         return lambda inputs, reach: Value(
             pt.where(inputs[flag], reach[inputs[index]], inputs[other]), dims
         )
+
+
+def _reads(owners: Owners, evaluator: Evaluator, expression: Expression) -> bool:
+    found = (owners.at(x.array, x.elements)[0] for x in evaluator.selections(expression))
+    return any((numbers >= 0).any() for numbers in found)
+
+
+def add_running_sum(tensors: Tensors, piece: Piece, links: Links) -> bool:
+    """Write `x[t] <- x[t - 1] + shock[t]` as a cumulative sum, which stays visibly linear."""
+    total, evaluator, owners = piece.relation.value, tensors.evaluator(piece), Owners.of([piece])
+    if piece.dims or not (isinstance(total, Call) and total.name == "+"):
+        return False
+    last, *others = (x for x in total.arguments if _reads(owners, evaluator, x))
+    if others or not isinstance(last, Reference) or evaluator.select(last).choices:
+        return False
+    sources, readers = links.matrix.nonzero()
+    if max(np.bincount(sources).max(), np.bincount(readers).max()) > 1:
+        return False
+    _, series = csgraph.connected_components(links.matrix, directed=False)
+    times = _schedule(links)[1]
+    require_size(float(series.max() + 1) * (times.max() + 1), "the recursion")
+    table = np.zeros((series.max() + 1, times.max() + 1), np.int64)
+    table[series, times] = np.arange(times.size)  # What pads the end of a row is never read.
+    rest = Call("+", (0.0, *(x for x in total.arguments if x is not last)))
+    first = piece.take(table[:, 0])
+    steps = fitted(piece, evaluator.value(rest))
+    start = fitted(first, tensors.evaluator(first).value(last))
+    rises = pt.broadcast_to(steps.tensor, times.shape)[table].cumsum(axis=1)
+    sums = pt.specify_shape(start.tensor[..., None] + rises, table.shape)
+    tensors.add(piece, sums, series * table.shape[1] + times)
+    return True
 
 
 def _require_plain(is_plain: bool) -> None:

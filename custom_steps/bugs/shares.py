@@ -42,7 +42,10 @@ def probabilities(weights: Value) -> TensorVariable:
 def _adds_to_one(weights: TensorVariable) -> bool:
     """An analytic function that is 1 at random points is almost surely 1 everywhere."""
     above = walk([weights], lambda x: x.owner.inputs if x.owner and not x.name else [])
-    variables, rng = [x for x in above if x.name], np.random.default_rng(0)
+    variables = [x for x in above if x.name or not (x.owner or isinstance(x, Constant))]
+    if not all(x.name and None not in x.type.shape for x in variables):
+        return False
+    rng = np.random.default_rng(0)
     if not all(map(_is_analytic, toposort([weights], blockers=variables))):
         return False
     for _ in range(3):

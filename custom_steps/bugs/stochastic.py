@@ -95,9 +95,7 @@ class Variables:
         call, values = _call(piece), self._parameters(piece)
         result, seen = functions.call(call.name, values), piece.array.values[piece.elements]
         if result.dims != piece.dims:
-            raise Problem(
-                f"the data are {describe(piece.dims)}, and not {describe(result.dims)}"
-            )
+            raise Problem(f"the data are {describe(piece.dims)}, and not {describe(result.dims)}")
         if call.name == "dinterval":
             holds = _is_in_interval(
                 values[0], values[1].with_rank(1), whole_numbers(seen, piece.array.name)

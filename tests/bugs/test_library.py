@@ -58,8 +58,10 @@ OTHERS = {
 
 
 def log_density(law, x):
-    return law.logpmf(x) if hasattr(law, "logpmf") and not hasattr(law, "pdf") else (
-        law.logpmf(x) if isinstance(law.dist, stats.rv_discrete) else law.logpdf(x)
+    return (
+        law.logpmf(x)
+        if hasattr(law, "logpmf") and not hasattr(law, "pdf")
+        else (law.logpmf(x) if isinstance(law.dist, stats.rv_discrete) else law.logpdf(x))
     )
 
 
@@ -84,7 +86,9 @@ def test_other_densities(call):
     assert evaluated(read(f"x ~ {call}", **DATA), {"x": x})[0] == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("call", [x for x in SCALARS if not x.startswith(("dnch", "dord", "dbern"))])
+@pytest.mark.parametrize(
+    "call", [x for x in SCALARS if not x.startswith(("dnch", "dord", "dbern"))]
+)
 def test_truncation(call):
     law = SCALARS[call]
     lower, x, upper = law.ppf([0.25, 0.5, 0.69])
@@ -102,13 +106,24 @@ EXPRESSIONS = {
     "ifelse(V * x > 0, V, 9)": [0.7, 9, 2.5],
     "c(round(x - 2.85), round(x + 2.15), trunc(-x - 2), dround(x + 1, 0))": [-2, 3, -2, 1],
     "c(abs(-x), exp(x), log(x), sqrt(x))": [X, np.exp(X), np.log(X), X**0.5],
-    "c(logit(x), ilogit(x), probit(x), phi(x))": [f(X) for f in (special.logit, special.expit, special.ndtri, special.ndtr)],
+    "c(logit(x), ilogit(x), probit(x), phi(x))": [
+        f(X) for f in (special.logit, special.expit, special.ndtri, special.ndtr)
+    ],
     "c(cloglog(x), icloglog(x))": [np.log(-np.log(1 - X)), 1 - np.exp(-np.exp(X))],
     "c(loggam(x), logfact(x))": special.gammaln([X, X + 1]),
     **{f"{f}(x)": getattr(np, f)(X) for f in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
-    **{f"a{f}(x) + arc{f}(x)": 2 * getattr(np, f"arc{f}")(X) for f in ("sin", "cos", "tan", "sinh", "tanh")},
+    **{
+        f"a{f}(x) + arc{f}(x)": 2 * getattr(np, f"arc{f}")(X)
+        for f in ("sin", "cos", "tan", "sinh", "tanh")
+    },
     "acosh(1 + x) + arccosh(1 + x)": 2 * np.arccosh(1 + X),
-    "c(sum(x, M), prod(V, x), max(x, V), min(x, V, 0), dsum(x, 1))": [15 + X, V.prod() * X, 2.5, -1.2, 1 + X],
+    "c(sum(x, M), prod(V, x), max(x, V), min(x, V, 0), dsum(x, 1))": [
+        15 + X,
+        V.prod() * X,
+        2.5,
+        -1.2,
+        1 + X,
+    ],
     "c(mean(x * M), sd(x * V), inprod(x * V, P))": [2.5 * X, X * V.std(ddof=1), X * V @ P],
     "dinterval(x, cuts)": 1,
     "x * M %*% S": X * DATA["M"] @ S,
@@ -125,9 +140,14 @@ EXPRESSIONS = {
     "c(length(x * M), dim(M))": [6, 2, 3],
     "x * sum(1:3 - 1) + V[c(1, 3)]": 3 * X + V[[0, 2]],
     "0 * x * log(0 * x)": 0,
-    "c(dnorm(x, 1, 4), pnorm(x, 1, 4), qnorm(x, 1, 4))": [f(X, 1, 0.5) for f in (stats.norm.pdf, stats.norm.cdf, stats.norm.ppf)],
+    "c(dnorm(x, 1, 4), pnorm(x, 1, 4), qnorm(x, 1, 4))": [
+        f(X, 1, 0.5) for f in (stats.norm.pdf, stats.norm.cdf, stats.norm.ppf)
+    ],
     "logdensity.mnorm(x * P, V, S)": stats.multivariate_normal(V, linalg.inv(S)).logpdf(X * P),
-    **{f"q{call[1:]}".replace("(", "(x, "): SCALARS[call].ppf(X) for call in ("dweib(1.5, 4)", "df(5, 12)", "dgen.gamma(2, 3, 1.5)")},
+    **{
+        f"q{call[1:]}".replace("(", "(x, "): SCALARS[call].ppf(X)
+        for call in ("dweib(1.5, 4)", "df(5, 12)", "dgen.gamma(2, 3, 1.5)")
+    },
 }
 
 
@@ -154,7 +174,9 @@ def test_the_constant_of_an_autoregression_on_islands():
     covariance = linalg.pinv(2.5 * (np.diag(weights.sum(0)) - weights))
     b, (variable,) = np.array([0.3, -0.5, 0.2, 1, -1]), model.free_RVs
     found, values = evaluated(model, {variable.name: b}, ["b"])
-    assert found == pytest.approx(stats.multivariate_normal(cov=covariance, allow_singular=True).logpdf(b))
+    assert found == pytest.approx(
+        stats.multivariate_normal(cov=covariance, allow_singular=True).logpdf(b)
+    )
     np.testing.assert_array_equal(values["b"], np.insert(b, 3, 0))
 
 

@@ -53,7 +53,11 @@ def test_survival_from_a_different_start_for_each_animal():
 
 @pytest.mark.parametrize(
     "censoring",
-    ["t[i] ~ dexp(rate) I(limit[i], )", "t[i] ~ dexp(rate) C(limit[i], )", "t[i] ~ dexp(rate)\n late[i] ~ dinterval(t[i], cut[i])"],
+    [
+        "t[i] ~ dexp(rate) I(limit[i], )",
+        "t[i] ~ dexp(rate) C(limit[i], )",
+        "t[i] ~ dexp(rate)\n late[i] ~ dinterval(t[i], cut[i])",
+    ],
 )
 def test_censoring(censoring):
     text = f"rate ~ dgamma(2, 1)\n for (i in 1:4) {{ {censoring} }}"
@@ -71,7 +75,9 @@ def test_counts_with_a_known_total():
         assert_moments(run()["a"], 3, 1.5)
 
 
-@pytest.mark.parametrize("trick", ["zero ~ dpois(1e4 + (x - 1)^2 / 2)", "one ~ dbern(exp(-(x - 1)^2 / 2) / 1e4)"])
+@pytest.mark.parametrize(
+    "trick", ["zero ~ dpois(1e4 + (x - 1)^2 / 2)", "one ~ dbern(exp(-(x - 1)^2 / 2) / 1e4)"]
+)
 def test_the_zeros_and_ones_tricks(trick):
     with read(f"x ~ dnorm(0, 1)\n {trick}", zero=0, one=1):
         assert_moments(run()["x"], 0.5, 0.5**0.5)
@@ -89,6 +95,24 @@ def test_a_long_logical_recursion():
     assert_moments(posterior["m"][..., -1] / x[-1], 0.005 * x @ x / precision, precision**-0.5)
 
 
+def test_running_sums_from_different_starts_are_drawn_exactly():
+    text = """for (i in 1:2) {
+      x[i, first[i]] ~ dnorm(0, 1)
+      for (t in first[i]:11) { r[i, t] ~ dnorm(0, 1)\n x[i, t + 1] <- r[i, t] + x[i, t] + 1 }
+      y[i] ~ dnorm(x[i, 12], 1) }"""
+    with read(text, first=[1, 4], y=[0, 0]):
+        assert list(cs.plan().table()["step"]) == ["Gaussian"]
+        last = run()["x"][..., -1]
+    turns = np.array([11, 8])
+    assert_moments(last, turns / (turns + 2), np.sqrt((turns + 1) / (turns + 2)))
+
+
+def test_the_deviance():
+    with read("p ~ dbeta(1, 1)\n for (i in 1:3) { y[i] ~ dbern(p) }", y=[1, NA, 1]):
+        posterior = run(var_names=["p", "deviance"], draws=20)
+    np.testing.assert_allclose(posterior["deviance"], -4 * np.log(posterior["p"]))
+
+
 def test_a_dirichlet_with_zeros():
     text = "for (j in 1:3) { p[j, 1:3] ~ ddirch(prior[j, ]) }\n y ~ dmulti(p[2, ], 4)"
     with read(text, prior=np.tri(3), y=[3, 1, 0]):
@@ -98,7 +122,10 @@ def test_a_dirichlet_with_zeros():
 
 
 def test_a_subscript_of_zero_does_not_count_back():
-    with read("z ~ dbern(0.5)\n y ~ dnorm(m[z], 1)", m=[1, 2], y=1), pytest.raises((IndexError, ValueError), match=r"index|range"):
+    with (
+        read("z ~ dbern(0.5)\n y ~ dnorm(m[z], 1)", m=[1, 2], y=1),
+        pytest.raises((IndexError, ValueError), match=r"index|range"),
+    ):
         run()
 
 
@@ -109,7 +136,9 @@ def test_what_is_stored_and_leaving_one_out():
     with read(text, x=x, y=np.sin(9 * x)):
         trace = cs.sample(random_seed=1, quiet=True, idata_kwargs={"log_likelihood": True})
         named = run(var_names=["m", "y"], draws=10)
-        assert pm.sample(10, tune=10, step=cs.plan(), var_names=["m"], chains=1, quiet=True).posterior["m"].shape[2:] == (200,)
+        assert pm.sample(
+            10, tune=10, step=cs.plan(), var_names=["m"], chains=1, quiet=True
+        ).posterior["m"].shape[2:] == (200,)
     assert list(trace.posterior.data_vars) == ["a.0", "twice"]
     assert 0.3 < az.loo(trace).p < 0.8  # One parameter, and residuals of half the stated variance.
     np.testing.assert_array_equal(named["m"].coords["m_dim_0"], np.arange(1, 201))
@@ -118,4 +147,6 @@ def test_what_is_stored_and_leaving_one_out():
 
 def test_a_step_written_by_hand():
     with read("p ~ dbeta(1, 1)\n for (i in 1:3) { y[i] ~ dbern(p) }", y=[1, 1, 0]) as model:
-        assert_distribution(run(step=cs.Gibbs(model["p"], pm.Beta.dist(3, 2)))["p"], stats.beta(3, 2))
+        assert_distribution(
+            run(step=cs.Gibbs(model["p"], pm.Beta.dist(3, 2)))["p"], stats.beta(3, 2)
+        )

@@ -37,7 +37,10 @@ class Writer:
             (f"{a}[i, t]", lambda v, i, t: v[a][i - 1, t - 1]),
             (f"{a}[2, {j}]", lambda v, i, t: v[a][1, j - 1]),
             (f"{a}[other[i], 7 - t]", lambda v, i, t: v[a][v["other"][i - 1] - 1, T - t]),
-            (f"{a}[k[other[i]], t]", lambda v, i, t: v[a][v["k"][v["other"][i - 1] - 1] - 1, t - 1]),
+            (
+                f"{a}[k[other[i]], t]",
+                lambda v, i, t: v[a][v["k"][v["other"][i - 1] - 1] - 1, t - 1],
+            ),
             (f"sum({a}[i, 1:t])", lambda v, i, t: sum(v[a][i - 1, :t])),
             (f"mean({a}[i:3, t:6])", lambda v, i, t: v[a][i - 1 :, t - 1 :].mean()),
             (f"max({a}[k[i], t:6])", lambda v, i, t: max(v[a][v["k"][i - 1] - 1, t - 1 :])),
@@ -64,7 +67,9 @@ class Writer:
                 value = partial(self.recursion, name, value)
             is_random = self.rng.random() < 0.5
             relation = f"~ dnorm({text}, 4)" if is_random else f"<- {text}"
-            self.lines.append(f"for (i in 1:3) {{ for (t in {span}) {{ {name}[i, t] {relation} }} }}")
+            self.lines.append(
+                f"for (i in 1:3) {{ for (t in {span}) {{ {name}[i, t] {relation} }} }}"
+            )
             own = (np.arange(1, T + 1) > self.data["first"][:, None]) == is_late
             self.steps.append((name, own, value, is_random))
             if is_random:
@@ -92,7 +97,9 @@ class Writer:
         return v, density
 
 
-@pytest.mark.parametrize("seed", [*range(25), *(pytest.param(k, marks=pytest.mark.slow) for k in range(25, 100))])
+@pytest.mark.parametrize(
+    "seed", [*range(25), *(pytest.param(k, marks=pytest.mark.slow) for k in range(25, 100))]
+)
 def test_a_random_program(seed):
     writer = Writer(seed)
     model = read("\n".join(writer.rng.permutation(writer.lines)), **writer.data)

@@ -38,7 +38,9 @@ class Gaussian(Exact):
         for x in (x for x in conditional.variables if not is_unbounded(x)):
             raise Declined(f"{x.name} has bounds")
         # A displacement can be proposed as if it had no limits, and be refused outside them.
-        self._limits = [f for f in conditional.factors if f.is_constraint and conditional.is_relative]
+        self._limits = [
+            f for f in conditional.factors if f.is_constraint and conditional.is_relative
+        ]
         smooth = [f for f in conditional.factors if f not in self._limits]
         links, factors = links_of(conditional.variables, smooth)
         for link in (link for link in links if conditional.is_relative or not link.can_augment):
