@@ -2,7 +2,6 @@
 
 import argparse
 import re
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -154,9 +153,8 @@ def render(results: Results, names: list[str]) -> str:
             verdict = f"{ours['error']:.2f} sd" + " **too far**" * (not ours["error"] <= TOLERANCE)
         rows.append([name, *speeds, ratio, verdict])
     headline = (
-        f"Geometric mean: {number(gmean(ratios))}x, over {len(ratios)} of {len(names)} programs. Under 2x: {sum(x < 2 for x in ratios)}."
-        if ratios
-        else ""
+        f"Geometric mean: {number(gmean(ratios or [np.nan]))}x, over {len(ratios)} of "
+        f"{len(names)} programs. Under 2x: {sum(x < 2 for x in ratios)}."
     )
     return f"{headline}\n\n{table(['Program', 'cs.sample', 'JAGS', 'Ratio', 'Agrees'], rows)}"
 

@@ -140,7 +140,7 @@ class Unrolled:
                 self._add_pieces(array, target)
 
     def _shape(self, targets: list[_Target]) -> Dims:
-        """An axis reaches its largest subscript. One that has none takes its length from a value."""
+        """An axis reaches its largest subscript. One with none takes its length from a value."""
         ndim = max(len(target.indices or ()) for target in targets)
         lengths = [0] * ndim
         for target in targets:

@@ -10,7 +10,7 @@ from programs import evaluated, read
 import custom_steps as cs
 from custom_steps.studies.cli import main
 
-PROGRAM = """# Größe – a comment
+PROGRAM = """# Größe \N{EN DASH} a comment
 var m[2, 3];
 data { n <- dim(y) }
 model {
@@ -20,8 +20,10 @@ model {
 """
 Y = np.array([[1, 2, np.nan], [4, 5, -6e-1]])
 SPELLINGS = {
-    "old dump": '"y" <-\nstructure(c(1, 4, 2, 5, NA, -6e-1), .Dim = as.integer(c(2, 3)))\n`a` <- 1L',
-    "new dump": 'y <- structure(c(1L, 4, 2, 5, NA_real_, -.6), dim = 2:3, dimnames = list(c("a", "b"), NULL))',
+    "old dump": '"y" <-\nstructure(c(1, 4, 2, 5, NA, -6e-1), .Dim = as.integer(c(2, 3)))\n'
+    "`a` <- 1L",
+    "new dump": "y <- structure(c(1L, 4, 2, 5, NA_real_, -.6), dim = 2:3, "
+    'dimnames = list(c("a", "b"), NULL))',
     "WinBUGS": "list(y = structure(.Data = c(1, 2, NA, # a row\n 4, 5, -0.6), .Dim = c(2, 3)))",
     "dput": "list(y = structure(c(1, 4, 2, 5, NA, -0.6), dim = 2:3), label = 'x')",
     "JSON": json.dumps({"y": [[1, 2, None], [4, 5, -0.6]]}),

@@ -25,7 +25,8 @@ for (i in 1:4) { z[i] ~ dcat(w[])\n y[i] ~ dnorm(mu[z[i]], 1) }
 def test_a_mixture_with_labels_from_one(runner):
     y = np.array([-0.3, 1.1, 2.6, 3.1])
     with read(MIXTURE, y=y, z=[1, NA, NA, NA]):
-        assert "Dirichlet" in str(steps := cs.plan())
+        steps = cs.plan()
+        assert "Dirichlet" in str(steps)
         posterior = run(runner, steps)
     labels = np.array([(1, *rest) for rest in itertools.product([1, 2], repeat=3)])
     logs = [
