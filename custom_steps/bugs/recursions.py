@@ -58,6 +58,7 @@ class Recursion:
         if self._lags > LONGEST_LAG:
             raise Problem(f"its recursion reads back more than {LONGEST_LAG} turns")
         self._sequences: list[TensorVariable] = []
+        self._shared: list[TensorVariable] = []  # A scan would copy these, and their randomness.
 
     def build(self) -> None:
         operands = {}
@@ -66,7 +67,7 @@ class Recursion:
                 operands[k] = dict(self._operands(k, self._pieces[k].relation.value))
 
         def step(*inputs: TensorVariable) -> TensorVariable:
-            earlier, row = list(inputs[len(self._sequences) :]), list[TensorVariable]()
+            earlier, row = inputs[len(self._sequences) :][: self._lags], list[TensorVariable]()
             for k, own in operands.items():
                 piece, reach = self._pieces[k], pt.concatenate([*earlier, *row])
                 given = {expression: operand(inputs, reach) for expression, operand in own.items()}
@@ -81,6 +82,7 @@ class Recursion:
         history = pytensor.scan(
             step,
             sequences=self._sequences,
+            non_sequences=list(dict.fromkeys(self._shared)),
             outputs_info={
                 "initial": first[0] if self._lags == 1 else first,
                 "taps": list(range(-self._lags, 0)),
@@ -110,11 +112,12 @@ class Recursion:
         if not _reads(self._owners, evaluator, expression):
             value = evaluator.value(expression)
             _require_plain(value.mask is None)
-            at = None if value.is_shared else self._input(value.tensor[self._rows[k]])
-            yield (
-                expression,
-                lambda inputs, _: value if at is None else Value(inputs[at], value.dims),
-            )
+            if value.is_shared:
+                self._shared.append(value.tensor)
+                yield expression, lambda *_: value
+            else:
+                at = self._input(value.tensor[self._rows[k]])
+                yield expression, lambda inputs, _: Value(inputs[at], value.dims)
         elif isinstance(expression, Reference):
             yield expression, self._read(k, evaluator, expression)
         else:

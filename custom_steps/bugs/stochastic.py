@@ -217,7 +217,7 @@ class Variables:
     def _censor(self, piece: Piece, rv: TensorVariable, name: str) -> None:
         if (bounds := piece.relation.bounds) is None or self._truncates(piece):
             return
-        holds, shape = pt.as_tensor(True), self._layout(piece)[1]
+        holds, shape = pt.as_tensor(np.True_), self._layout(piece)[1]
         for end, compare in ((bounds.lower, pt.ge), (bounds.upper, pt.le)):
             if end is not None:
                 limit = self._tensors.evaluator(piece).value(end).with_rank(0).tensor

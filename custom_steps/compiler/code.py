@@ -146,8 +146,8 @@ class Code(Precision):
         source = OPERATIONS[op].source
         if op in ("and", "or"):
             return source.join(map(self._boolean, args))
-        if op == "gammaln" and self.is_density and not _is_large_data(alg.terms(args[0])[0]):
-            return f"special.gammaln_in_a_density({self._real(args[0])})"
+        if op == "gammaln":
+            return self._log_gamma(args[0])
         if op == "mul" and (gate := _gate_of(expr)) is not None:
             rest = alg.mul(*(arg for arg in args if arg != gate))
             return f"select({self._boolean(gate)}, {self._real(rest)}, 0.0)"
@@ -167,6 +167,14 @@ class Code(Precision):
         if op in VECTORISABLE and self.scopes[-1].vectorisable:
             source = f"simd.{op}({', '.join(['{}'] * len(args))})"
         return source.format(*map(self._real, args))
+
+    def _log_gamma(self, x: Expr) -> str:
+        module = "simd" if self.scopes[-1].vectorisable and x.bounds.low >= 0 else "special"
+        value = f"{module}.gammaln({self._real(x)})"
+        if not self.is_density or _is_large_data(alg.terms(x)[0]):
+            return value
+        # Huge ones leave only rounding errors where they cancel, as they do inside a mixture.
+        return f"select({self._real(x)} < {10 * LARGEST_TERMS}, {value}, math.nan)"
 
     def elementary(self, function: str) -> str:
         return f"{'simd' if self.scopes[-1].vectorisable else 'math'}.{function}"

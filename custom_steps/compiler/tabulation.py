@@ -30,7 +30,7 @@ from custom_steps.symbolic.operations import OPERATIONS
 from custom_steps.symbolic.rewriting import Substitution
 
 _TESTS = {name for name, operation in OPERATIONS.items() if operation.is_test}
-VECTORISABLE = {"exp", "log", "log1p", "softplus", "sigmoid", "logaddexp"}
+VECTORISABLE = {"exp", "log", "log1p", "softplus", "sigmoid", "logaddexp", "gammaln", "digamma"}
 
 
 class Tabulation(Placement):

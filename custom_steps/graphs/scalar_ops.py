@@ -33,7 +33,7 @@ def _clip(x: Expr, low: Expr, high: Expr) -> Expr:
 
 
 _SAME_NAME = "Add Mul Exp Expm1 Log Softplus Sigmoid Abs Sign Floor Ceil Trunc Mod"
-_SPECIAL = "Erfcx GammaLn GammaInc GammaIncC"
+_SPECIAL = "Erfcx GammaLn GammaInc GammaIncC BetaInc"
 _TRIGONOMETRY = "Sin Cos Tan Sinh Cosh Tanh ArcSin ArcCos ArcTan ArcTan2 ArcSinh ArcTanh"
 
 # By the name of PyTensor's class.

@@ -1,6 +1,7 @@
-"""Elementary functions with no calls or branches, so that a loop over them can be vectorised.
+"""Functions with no calls or branches, so that a loop over them can be vectorised.
 
-They are accurate to a unit or two in the last place. Results too small for a normal float are zero.
+They are accurate to a unit or two in the last place, unless they say otherwise. Results too small
+for a normal float are zero.
 """
 
 import math
@@ -15,6 +16,7 @@ _LOG_2_LOW = 1.90821492927058770002e-10
 _ROUNDER = 1.5 * 2.0**52  # Adding it leaves the nearest integer in a float's low bits.
 _ROUNDER_BITS = int(np.float64(_ROUNDER).view(np.int64))
 _ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+_LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 ROUGHNESS = 1e-4
 
 
@@ -85,6 +87,31 @@ def logaddexp(a: float, b: float) -> float:
 def sigmoid(x: float) -> float:
     tail = exp(-abs(x))  # As in softplus, which a gradient computes beside it.
     return select(x > 0, 1.0, tail) / (1 + tail)
+
+
+@inlined
+def gammaln(x: float) -> float:
+    """For x from zero up, to about 1e-14: Stirling's series, at x + 8 if x is small."""
+    z, u = select(x < 8, x + 8, x), x * (x + 7)
+    skipped = select(x < 8, u * (u + 6) * (u + 10) * (u + 12), 1.0)  # x (x + 1) ... (x + 7)
+    inverse = 1 / z
+    y = inverse * inverse
+    series = 1 / 12 - y * (
+        1 / 360 - y * (1 / 1260 - y * (1 / 1680 - y * (1 / 1188 - y * (691 / 360360 - y / 156))))
+    )
+    return (z - 0.5) * (log(z) - 1) + (_LOG_ROOT_TAU - 0.5) + series * inverse - log(skipped)
+
+
+@inlined
+def digamma(x: float) -> float:
+    """For positive x, to about nine digits, which is ample for steering a proposal."""
+    z, u = select(x < 8, x + 8, x), x * (x + 7)
+    outer, inner = u * (u + 12), (u + 6) * (u + 10)
+    skipped = (2 * x + 7) * ((2 * u + 12) * inner + (2 * u + 16) * outer) / (outer * inner)
+    inverse = 1 / z
+    y = inverse * inverse
+    series = 0.5 * inverse + y * (1 / 12 - y * (1 / 120 - y * (1 / 252)))
+    return log(z) - series - select(x < 8, skipped, 0.0)
 
 
 @vectorised

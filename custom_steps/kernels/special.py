@@ -2,20 +2,22 @@
 
 import math
 
+from custom_steps.kernels import simd
 from custom_steps.kernels.frames import select
 from custom_steps.kernels.jit import from_scipy, inlined, kernel
 
 _SQRT_HALF = math.sqrt(0.5)
-_LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 _SQRT_PI = math.sqrt(math.pi)
 LARGEST_TERMS = 1e13  # In a log density. The last digit of such a term is worth 0.002.
 
-gammainc, gammaincc = map(from_scipy, ("gammainc", "gammaincc"))
+gammainc, gammaincc = from_scipy("gammainc", 2), from_scipy("gammaincc", 2)
+betainc = from_scipy("__pyx_fuse_0betainc", 3)  # Cython's name for the version with doubles.
 
 
-@inlined
+@kernel
 def gammaln(x: float) -> float:
-    return _stirling(x) if 0 < x < 1e300 else x if math.isinf(x) else math.lgamma(x)
+    """Several times quicker than Numba's own lgamma."""
+    return simd.gammaln(x) if x >= 0 else x if math.isinf(x) else math.lgamma(x)
 
 
 @inlined
@@ -26,41 +28,6 @@ def less_rounding(log_density: float, magnitude: float) -> float:
     stays where this has any effect is refused by its audit.
     """
     return log_density - 1e-14 * select(magnitude > LARGEST_TERMS, magnitude - LARGEST_TERMS, 0.0)
-
-
-@inlined
-def gammaln_in_a_density(x: float) -> float:
-    """NaN far beyond that size, since these also cancel inside mixtures and other single terms."""
-    return gammaln(x) if x < 10 * LARGEST_TERMS else math.nan
-
-
-@kernel
-def _stirling(x: float) -> float:
-    """Several times quicker than Numba's own lgamma."""
-    product = 1.0
-    while x < 8:
-        product, x = product * x, x + 1
-    y = 1 / (x * x)
-    series = 1 / 12 - y * (
-        1 / 360 - y * (1 / 1260 - y * (1 / 1680 - y * (1 / 1188 - y * (691 / 360360 - y / 156))))
-    )
-    return (
-        (x - 0.5) * math.log(x)
-        - x
-        + _LOG_ROOT_TAU
-        + series / x
-        - (math.log(product) if product != 1 else 0.0)
-    )
-
-
-@kernel
-def digamma(x: float) -> float:
-    """For positive x, to about nine digits, which is ample for steering a proposal."""
-    shift = 0.0
-    while 0 < x < 8:
-        shift, x = shift + 1 / x, x + 1
-    y = 1 / (x * x)
-    return math.log(x) - 0.5 / x - y * (1 / 12 - y * (1 / 120 - y / 252)) - shift
 
 
 @inlined

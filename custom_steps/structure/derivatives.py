@@ -196,6 +196,15 @@ def _slopes(expr: Expr, outer: Expr) -> list[tuple[Expr, Expr]]:
                 alg.negate(alg.add(x, alg.apply("gammaln", shape))),
             )
             return [(x, alg.mul(outer, 1 if expr.op == "gammainc" else -1, alg.exp(log_density)))]
+        case "betainc" if not (args[0].variables or args[1].variables):
+            a, b, x = args
+            logs = [alg.apply("gammaln", shape) for shape in (alg.add(a, b), a, b)]
+            log_density = alg.add(
+                alg.mul(alg.add(a, -1), alg.log(x)),
+                alg.mul(alg.add(b, -1), alg.log(alg.subtract(1, x))),
+                alg.subtract(logs[0], alg.add(*logs[1:])),
+            )
+            return [(x, alg.mul(outer, alg.exp(log_density)))]
         case "deviation":
             return [(args[0], outer), (args[1], alg.negate(outer))]
         case "sigmoid":

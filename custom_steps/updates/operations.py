@@ -13,7 +13,8 @@ DRAW = 50  # A variate of a standard family.
 POLYA_GAMMA = 200
 TRIAL_VALUE = 40  # What a kernel spends around one evaluation of a density.
 PYTHON_CALL = 20_000
-_FUNCTIONS = dict.fromkeys(("gammaln", "digamma", "log_ndtr", "ndtr", "gammainc", "gammaincc"), 60)
+_FUNCTIONS = dict.fromkeys(("log_ndtr", "ndtr", "gammainc", "gammaincc", "betainc"), 60)
+_FUNCTIONS |= dict.fromkeys(("gammaln", "digamma"), 20)
 _FUNCTIONS |= dict.fromkeys(
     ("exp", "log", "expm1", "sigmoid", "softplus", "logaddexp", "sin", "cos", "tanh"), 8
 )

@@ -40,9 +40,11 @@ def test_special_function(kernel, exact, values, rtol):
         np.testing.assert_allclose(mapped(kernel, values), exact(values), rtol=rtol)
 
 
-def test_log_gamma():
-    x = np.r_[SIZES, abs(MODERATE)]
+def test_log_gamma_and_its_slope():
+    x = np.r_[SIZES, abs(MODERATE), 0, 8, np.inf, -2.5]
     np.testing.assert_allclose(mapped(ours.gammaln, x), special.gammaln(x), rtol=1e-14, atol=1e-13)
+    x = x[:-1]
+    np.testing.assert_allclose(mapped(simd.digamma, x), special.digamma(x), rtol=1e-9, atol=1e-9)
 
 
 def test_kernels_and_numpy_share_one_stream():

@@ -117,6 +117,7 @@ SHAPES = {
     "distances": lambda: pt.exp(-((pm.Normal("c", shape=(15, 1)) - X[:12, 0]) ** 2)).sum(axis=1),
     "long mixture": lambda: pt.logsumexp(-((pm.Normal("m", shape=11) - X[:30, :1]) ** 2), axis=1),
     "powers": lambda: (abs(X[:9, 0]) + pm.Normal("b") ** 2) ** pm.Normal("p"),
+    "incomplete beta": lambda: pt.betainc(3.0, 1.5, pm.Beta("x", 2, 2, shape=3)),
     "incomplete gamma": lambda: pt.gammaincc(3.0, pm.LogNormal("x", shape=3)),
     "trigonometry": lambda: sum(
         getattr(pt, f)(pm.Uniform(f, -0.9, 0.9))
