@@ -128,7 +128,11 @@ def measure(sampler: str, name: str, suite: str, seed: int, limit: float) -> dic
             )
             means = instance.elements(list(case.reference), draws, 1000, seed).draws.mean(axis=0)
             expected, spreads = np.transpose(list(case.reference.values()))
-            result["error"] = float(np.max(abs(means - expected) / np.maximum(spreads, 1e-9)))
+            errors = abs(means - expected) / np.maximum(spreads, 1e-9)
+            result["error"] = float(errors.max())
+            result["too_far"] = [
+                x for x, error in zip(case.reference, errors, strict=True) if not error <= TOLERANCE
+            ]
     return result
 
 
@@ -142,7 +146,7 @@ def render(results: Results, names: list[str]) -> str:
             number(x["ess_per_second"]) if succeeded(x) else x.get("failed", "missing")
             for x in (ours, theirs)
         ]
-        ratio = verdict = ""
+        ratio = verdict = error = ""
         if succeeded(ours) and succeeded(theirs) and theirs["ess"]:
             ratios.append(ours["ess_per_second"] / theirs["ess_per_second"])
             ratio, verdict = (
@@ -150,13 +154,14 @@ def render(results: Results, names: list[str]) -> str:
                 "yes" if agree(ours["summary"], theirs["summary"]) else "**no**",
             )
         if "error" in ours:
-            verdict = f"{ours['error']:.2f} sd" + " **too far**" * (not ours["error"] <= TOLERANCE)
-        rows.append([name, *speeds, ratio, verdict])
+            error = " ".join([f"{ours['error']:.2f}", *(f"**{x}**" for x in ours["too_far"])])
+        rows.append([name, *speeds, ratio, verdict, error])
     headline = (
         f"Geometric mean: {number(gmean(ratios or [np.nan]))}x, over {len(ratios)} of "
         f"{len(names)} programs. Under 2x: {sum(x < 2 for x in ratios)}."
     )
-    return f"{headline}\n\n{table(['Program', 'cs.sample', 'JAGS', 'Ratio', 'Agrees'], rows)}"
+    columns = ["Program", "cs.sample", "JAGS", "Ratio", "Agrees", "Worst mean, in the suite's sd"]
+    return f"{headline}\n\n{table(columns, rows)}"
 
 
 def main() -> None:

@@ -154,9 +154,7 @@ def from_scipy(name: str, count: int) -> Any:
     """A special function of some reals, linked by name so that cached code can find it again."""
     address = get_cython_function_address("scipy.special.cython_special", name)
     binding.add_symbol(symbol := f"custom_steps_{name}", address)
-    return numba.types.ExternalFunction(
-        symbol, numba.float64(*[numba.float64] * count, numba.intc)
-    )
+    return numba.types.ExternalFunction(symbol, numba.float64(*[numba.float64] * count, numba.intc))
 
 
 _libraries: dict[Any, tuple[int, Any]] = {}
