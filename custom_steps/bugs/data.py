@@ -146,6 +146,8 @@ def _parser() -> lark.Lark:
 def _read(path: Path) -> Mapping[str, Any]:
     text = read_text(path)
     if not re.match(r"\s*\{", text):
+        if re.match(r"\s*\"?[\w.]*\"?(\[[^]]*\]|[,;\t]\s*\"?\w)", text):
+            raise BugsError(f"{path} seems to be a table. Read it with pandas, and pass that")
         return parse(_parser(), text, path)
     try:
         with located(path):
@@ -186,6 +188,8 @@ def read_values(
         given: Any = _read(Path(source)) if is_file else source  # type: ignore[arg-type]
         with located(source if is_file else kind):
             arrays = [(name, _as_array(name, x)) for name, x in given.items() if name in wanted]
+            for name in (name for name, _ in arrays if name in found and kind == "inits"):
+                raise Problem(f"{name} is given twice. For each chain's own, use initvals=")
             found = _once([*found.items(), *arrays])
         others += [name for name in given if name not in wanted]
     return found, others

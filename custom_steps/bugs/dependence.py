@@ -54,9 +54,11 @@ def selections(nodes: Nodes, piece: Piece) -> Iterator[Selection]:
         yield from Evaluator(nodes, piece.turns).selections(expression)
 
 
-def graph_of(path: Path, nodes: Nodes, pieces: Sequence[Piece]) -> nx.DiGraph:
-    """An edge from each piece that is not known to those that read it."""
-    graph, owners = nx.DiGraph(), Owners.of([x for x in pieces if not is_observed(x)])
+def graph_of(
+    path: Path, nodes: Nodes, pieces: Sequence[Piece], with_data: bool = False
+) -> nx.DiGraph:
+    """An edge from each piece to those that read it. Observed pieces have them only `with_data`."""
+    graph, owners = nx.DiGraph(), Owners.of([x for x in pieces if with_data or not is_observed(x)])
     graph.add_nodes_from(sorted(pieces, key=lambda piece: piece.relation.line))
     for piece in graph:
         with located(path, piece.relation.line):
@@ -78,6 +80,12 @@ def in_order(graph: nx.DiGraph, pieces: Collection[Piece]) -> Iterator[tuple[lis
     members = {k: sorted(x, key=place.__getitem__) for k, x in groups.nodes(data="members")}
     for k in nx.lexicographical_topological_sort(groups, lambda k: place[members[k][0]]):
         yield members[k], len(members[k]) > 1 or graph.has_edge(members[k][0], members[k][0])
+
+
+def require_no_cycle(path: Path, nodes: Nodes, pieces: Sequence[Piece]) -> None:
+    for group, is_cyclic in in_order(graph_of(path, nodes, pieces, with_data=True), pieces):
+        if is_cyclic:
+            Links(path, nodes, group)
 
 
 class Links:

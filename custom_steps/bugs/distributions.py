@@ -18,6 +18,8 @@ from custom_steps.bugs.values import Dims, Value, describe, whole_numbers
 
 type Tensor = TensorVariable
 
+_ROUNDING = 1e-6  # Of a correlation, in a matrix that was inverted or printed.
+
 
 @dataclass(frozen=True)
 class Family:
@@ -40,6 +42,10 @@ class Family:
             raise Problem(f"its parameters do not match: {shapes}")
         if any(x.mask is not None for x in values) and len(values) > 1:
             raise Problem("its parameters' lengths must be the same in every turn of the loop")
+        for matrix in (x.rows for x in values if len(x.dims) == 2 and x.is_fixed):
+            scales = np.sqrt(abs(np.diagonal(matrix, 0, -1, -2)))[..., None]
+            if (abs(matrix - matrix.mT) > _ROUNDING * scales * scales.mT).any():
+                raise Problem("its matrix must be symmetric")
         return [probabilities(x) if k == self.weights else x.tensor for k, x in enumerate(values)]
 
     def dims(self, parameters: Sequence[Value]) -> Dims:
@@ -51,6 +57,13 @@ def _data(x: Tensor, what: str) -> Any:
     if not isinstance(x, TensorConstant):
         raise Problem(f"{what} must be data")
     return whole_numbers(x.data, what)
+
+
+def _freedom(k: Tensor) -> int:
+    first, *others = np.unique(_data(k, "the degrees of freedom"))
+    if others:
+        raise Problem("the degrees of freedom must be the same in every turn of the loop")
+    return int(first)
 
 
 def _count(n: Tensor) -> Tensor:
@@ -117,7 +130,7 @@ DISTRIBUTIONS = {
     "dmt": Family(lambda mu, tau, k: pm.MvStudentT.dist(k, mu=mu, tau=tau), (1, 2, 0), 1),
     "dmulti": Family(variables.Multinomial.rv_op, (1, 0), 1, weights=0),
     "dwish": Family(
-        lambda r, k: pm.Wishart.dist(_data(k, "the degrees of freedom"), pt.linalg.inv(r)),
+        lambda r, k: pm.Wishart.dist(_freedom(k), pt.linalg.inv(r)),
         (2, 0),
         2,
     ),
@@ -127,7 +140,7 @@ _ALIASES |= {"dweibull": "dweib", "dmultinom": "dmulti", "gen.gamma": "dgen.gamm
 DISTRIBUTIONS |= {alias: DISTRIBUTIONS[name] for alias, name in _ALIASES.items()}
 
 # These are functions, which data on their left turn into constraints.
-OBSERVABLE = ("dinterval", "dsum", "dround")
+OBSERVABLE = ("dinterval", "dsum", "sum", "dround")
 CAR = "car.normal"
 
 

@@ -75,6 +75,10 @@ class Evaluator:
             )
         source = replace(self, read=known_values) if call.name in functions.OF_SHAPES else self
         values = list(map(source.value, call.arguments))
+        if call.name == "%*%" and _is_a_row(call.arguments[1], values[1]):
+            raise Problem(
+                "a vector's transpose cannot be on the right of %*%. Write a loop instead"
+            )
         has_a_log = any(isinstance(x, Call) and x.name == "log" for x in call.arguments)
         if call.name == "*" and (has_a_log or all(x.is_fixed for x in values)):
             return functions.times_with_zero(*values)
@@ -175,6 +179,10 @@ class Evaluator:
         if not (isinstance(expression, Call) and expression.name in functions.OF_SHAPES):
             for part in parts(expression):
                 yield from self.selections(part)
+
+
+def _is_a_row(expression: Expression, value: Value) -> bool:
+    return isinstance(expression, Call) and expression.name == "t" and len(value.dims) == 1
 
 
 def elements_at(array: NodeArray, indices: list[Index | None]) -> tuple[Array, Array | None]:

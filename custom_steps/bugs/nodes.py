@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from custom_steps.bugs.syntax import Relation
+from custom_steps.bugs.syntax import Call, Relation
 from custom_steps.bugs.text import Problem, require_size
 from custom_steps.bugs.values import Dims, describe
 from custom_steps.symbolic.expressions import Array
@@ -82,6 +82,12 @@ class Piece:
     @property
     def dims(self) -> Dims:
         return self.elements.shape[1:]
+
+    @property
+    def call(self) -> Call:
+        """The distribution of a stochastic piece."""
+        assert isinstance(self.relation.value, Call)
+        return self.relation.value
 
     @property
     def label(self) -> str:

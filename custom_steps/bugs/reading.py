@@ -11,20 +11,22 @@ from pathlib import Path
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.graph.traversal import ancestors
 
 from custom_steps.bugs.data import Sources, read_values
-from custom_steps.bugs.dependence import Links, graph_of, in_order, is_observed
+from custom_steps.bugs.dependence import Links, graph_of, in_order, is_observed, require_no_cycle
 from custom_steps.bugs.distributions import OBSERVABLE
+from custom_steps.bugs.layout import dimensions, name_of
 from custom_steps.bugs.nodes import NodeArray, Piece
 from custom_steps.bugs.recursions import Recursion, add_running_sum
 from custom_steps.bugs.starts import set_starts
-from custom_steps.bugs.stochastic import Variables, dimensions
+from custom_steps.bugs.stochastic import Variables
 from custom_steps.bugs.syntax import Call, Expression, Program, Reference, parts, read_program
 from custom_steps.bugs.tensors import Tensors
 from custom_steps.bugs.text import Problem, located
 from custom_steps.bugs.unrolling import Unrolled, fitted
 from custom_steps.graphs.atoms import is_discrete
-from custom_steps.graphs.declarations import store_on_request
+from custom_steps.graphs.declarations import is_event, mark_prediction, store_on_request
 from custom_steps.symbolic.expressions import Array
 
 MOST_STORED = 100  # A larger array of logical nodes is stored only if `var_names` asks for it.
@@ -92,8 +94,7 @@ def _data_block(path: Path, program: Program, data: Mapping[str, Array]) -> dict
     declarations = [x for x in program.declarations if x.name in names]
     unrolled = Unrolled(path, program.data, declarations, data, to_the_end=True)
     if unrolled.pieces:  # What is left reads something undefined, or itself.
-        graph_of(path, unrolled.nodes, unrolled.pieces)
-        Links(path, unrolled.nodes, unrolled.pieces)
+        require_no_cycle(path, unrolled.nodes, unrolled.pieces)
     return {x.name: x.values.reshape(x.shape) for x in unrolled.nodes.values() if x.name in names}
 
 
@@ -110,19 +111,24 @@ class _Builder:
         self.variables = Variables(model, self._tensors)
 
     def build(self) -> None:
+        require_no_cycle(self._path, self._nodes, list(self._graph))
         for group, is_cyclic in in_order(self._graph, self._graph):
             if is_cyclic:
                 self._add_cyclic(group)
             else:
                 self._add(*group)
         for array in self._nodes.values():
-            if array.lines.any() and array.name not in self._model.named_vars:
+            if array.lines.any() and name_of(array) not in self._model.named_vars:
                 self._name(array)
-        if self._model.observed_RVs and "deviance" not in self._nodes:
-            self._add_deviance()
+        observed = [rv for rv in self._model.observed_RVs if not is_event(rv)]
+        if observed and "deviance" not in self._nodes:
+            self._add_deviance(observed)
+        informed = set(ancestors([*observed, *self._model.potentials]))
+        for rv in set(self._model.free_RVs) - informed:
+            mark_prediction(rv)
 
-    def _add_deviance(self) -> None:
-        data = ((rv, self._model.rvs_to_values[rv]) for rv in self._model.observed_RVs)
+    def _add_deviance(self, observed: Sequence[pt.TensorVariable]) -> None:
+        data = ((rv, self._model.rvs_to_values[rv]) for rv in observed)
         terms = [pm.logp(rv, values, warn_rvs=False).sum() for rv, values in data]
         store_on_request(pm.Deterministic("deviance", -2 * pt.add(*terms)))
 
@@ -145,7 +151,7 @@ class _Builder:
             if _is_random(piece):
                 self.variables.add(piece)
             elif is_observed(piece):
-                self.variables.constrain(piece)
+                self.variables.constraints.observe(piece)
             else:
                 value = fitted(piece, self._tensors.evaluator(piece).value(piece.relation.value))
                 shape = piece.dims if value.is_shared else piece.elements.shape
@@ -159,7 +165,6 @@ class _Builder:
 
     def _add_cyclic(self, group: Sequence[Piece]) -> None:
         """The relations read each other, although their elements must not."""
-        Links(self._path, self._nodes, group)
         densities = []
         for piece in filter(_is_random, group):
             with self._at(piece):
@@ -199,6 +204,6 @@ class _Builder:
         rest = array.values[~is_latent]
         if latents and all(is_discrete(x.variable) for x in latents) and (rest % 1 == 0).all():
             tensor = tensor.astype("int64")
-        named = pm.Deterministic(array.name, tensor.copy(), dims=dimensions(self._model, array))
+        named = pm.Deterministic(name_of(array), tensor.copy(), dims=dimensions(self._model, array))
         if array.known.all() or (array.size > MOST_STORED and is_latent.mean() < 0.5):
             store_on_request(named)

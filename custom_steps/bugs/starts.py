@@ -9,8 +9,8 @@ import numpy as np
 import pymc as pm
 from pymc.distributions.distribution import support_point
 
+from custom_steps.bugs.layout import Latent
 from custom_steps.bugs.nodes import NodeArray, without_ones
-from custom_steps.bugs.stochastic import Latent
 from custom_steps.bugs.text import Problem
 from custom_steps.bugs.values import describe, whole_numbers
 from custom_steps.graphs.interpreter import Program

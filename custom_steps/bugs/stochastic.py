@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,12 @@ from pymc.distributions import transforms as tr
 from pymc.distributions.shape_utils import change_dist_size
 from pytensor.tensor import TensorVariable
 
-from custom_steps.bugs import functions
+from custom_steps.bugs.constraints import Constraints
 from custom_steps.bugs.dependence import is_observed
 from custom_steps.bugs.distributions import CAR, family_of
-from custom_steps.bugs.nodes import NodeArray, Piece, without_ones
+from custom_steps.bugs.layout import Latent, laid_out, layout
+from custom_steps.bugs.nodes import Piece, without_ones
 from custom_steps.bugs.spatial import Neighbours
-from custom_steps.bugs.syntax import Call
 from custom_steps.bugs.tensors import Tensors
 from custom_steps.bugs.text import Problem
 from custom_steps.bugs.values import Dims, Value, describe, whole_numbers
@@ -28,31 +28,15 @@ from custom_steps.graphs.declarations import declared, density_name, state_densi
 from custom_steps.symbolic.expressions import Array
 
 
-@dataclass
-class Latent:
-    """A free variable, the piece that it stands for, and the distribution that it starts from."""
-
-    piece: Piece
-    variable: TensorVariable
-    shape: Dims
-    dist: TensorVariable
-    start: Any = None  # If it was declared before its density, the shared value that it starts at.
-
-
-def dimensions(model: pm.Model, array: NodeArray) -> tuple[str, ...]:
-    names = tuple(f"{array.name}_dim_{axis}" for axis in range(len(array.shape)))
-    model.add_coords({name: range(1, n + 1) for name, n in zip(names, array.shape, strict=True)})
-    return names
-
-
 class Variables:
     def __init__(self, model: pm.Model, tensors: Tensors) -> None:
         self._model, self._tensors = model, tensors
         self.latents: list[Latent] = []
+        self.constraints = Constraints(model, tensors, self.latents)
 
     def add(self, piece: Piece) -> None:
         """Register a piece whose parents all exist."""
-        piece, call = _sorted(piece), _call(piece)
+        piece, call = _sorted(piece), piece.call
         if call.name == CAR:
             self._autoregress(piece)
         elif family_of(call.name).dist == pm.Dirichlet.dist and not is_observed(piece):
@@ -63,13 +47,11 @@ class Variables:
     def declare(self, piece: Piece) -> Callable[[], None]:
         """Register a piece that its own parents read. The result states its density, later."""
         piece = _sorted(piece)
-        name, shape, dims = self._layout(piece)
+        name, shape, dims = layout(self._model, piece)
         outline = replace(
             self._tensors.evaluator(piece), read=lambda _, at: pt.tensor(shape=at.shape)
         )
-        example = self._dist(
-            piece, shape, list(map(outline.value, _call(piece).arguments)), outline
-        )
+        example = self._dist(piece, shape, list(map(outline.value, piece.call.arguments)), outline)
         transform = (
             None if is_discrete(example) else tr._default_transform(example.owner.op, example)
         )
@@ -86,36 +68,15 @@ class Variables:
             parameters = self._parameters(piece)
             latent.dist = self._dist(piece, shape, parameters, self._tensors.evaluator(piece))
             state_density(self._model, rv, latent.dist)
-            self._censor(piece, rv, name)
+            self._censor(piece, rv)
 
         return finish
 
-    def constrain(self, piece: Piece) -> None:
-        """Data on the left of a function, as in `censored ~ dinterval(time, limit)`."""
-        call, values = _call(piece), self._parameters(piece)
-        result, seen = functions.call(call.name, values), piece.array.values[piece.elements]
-        if result.dims != piece.dims:
-            raise Problem(f"the data are {describe(piece.dims)}, and not {describe(result.dims)}")
-        if call.name == "dinterval":
-            holds = _is_in_interval(
-                values[0], values[1].with_rank(1), whole_numbers(seen, piece.array.name)
-            )
-        elif call.name == "dround":
-            half = 0.5 * 10 ** -values[1].tensor
-            holds = (values[0].tensor >= seen - half) & (values[0].tensor < seen + half)
-        else:
-            _require_counts(result.tensor, self._model)
-            holds = pt.eq(result.tensor, seen)
-        self._require(self._layout(piece)[0], holds)
-
-    def _require(self, name: str, holds: TensorVariable) -> None:
-        pm.Potential(f"{name} (constraint)", pt.where(holds, 0.0, -np.inf), model=self._model)
-
     def _parameters(self, piece: Piece) -> list[Value]:
-        return list(map(self._tensors.evaluator(piece).value, _call(piece).arguments))
+        return list(map(self._tensors.evaluator(piece).value, piece.call.arguments))
 
     def _add_plain(self, piece: Piece, parameters: Sequence[Value]) -> None:
-        name, shape, dims = self._layout(piece)
+        name, shape, dims = layout(self._model, piece)
         dist = self._dist(piece, shape, parameters, self._tensors.evaluator(piece))
         if is_observed(piece):
             data = piece.array.values[piece.elements].reshape(shape)
@@ -131,7 +92,7 @@ class Variables:
             rv = self._model.register_rv(dist, name, dims=dims, **plain)
             self._tensors.add(piece, pt.specify_shape(rv, shape) if rv.type.shape != shape else rv)
             self.latents.append(Latent(piece, rv, shape, rv))
-        self._censor(piece, rv, name)
+        self._censor(piece, rv)
 
     def _add_shares(self, piece: Piece) -> None:
         """A Dirichlet's share is zero for certain where its parameter is."""
@@ -170,17 +131,17 @@ class Variables:
             np.zeros(piece.elements.shape),
         )
         piece = replace(piece, elements=piece.elements[:, neighbours.linked])
-        name, shape, dims = self._layout(piece)
+        name, shape, dims = layout(self._model, piece)
         rv, transform = declared(np.zeros(shape), "float64"), tr.ZeroSumTransform([-1])
         rv = self._model.register_rv(rv, name, dims=dims, default_transform=transform)
-        precision = _laid_out(parameters[3].with_rank(0).tensor, 0, shape[:-1])
+        precision = laid_out(parameters[3].with_rank(0).tensor, 0, shape[:-1])
         pm.Potential(density_name(name), neighbours.log_density(rv, precision), model=self._model)
         self._tensors.add(piece, rv)
 
     def _dist(
         self, piece: Piece, shape: Dims, parameters: Sequence[Value], evaluator: Any
     ) -> TensorVariable:
-        family, bounds = family_of(_call(piece).name), piece.relation.bounds
+        family, bounds = family_of(piece.call.name), piece.relation.bounds
         tensors = family.tensors(parameters)
         if (dims := without_ones(family.dims(parameters))) != piece.dims or len(
             dims
@@ -190,13 +151,13 @@ class Variables:
             )
         batch = shape[: len(shape) - family.rank]
         dist = family.dist(
-            *(_laid_out(x, rank, batch) for x, rank in zip(tensors, family.ranks, strict=True))
+            *(laid_out(x, rank, batch) for x, rank in zip(tensors, family.ranks, strict=True))
         )
         if bounds and family.rank:
             raise Problem("a multivariate distribution cannot have bounds")
         if bounds and self._truncates(piece):
             ends = [
-                None if x is None else _laid_out(evaluator.value(x).with_rank(0).tensor, 0, batch)
+                None if x is None else laid_out(evaluator.value(x).with_rank(0).tensor, 0, batch)
                 for x in (bounds.lower, bounds.upper)
             ]
             try:
@@ -210,84 +171,16 @@ class Variables:
         bounds, evaluator = piece.relation.bounds, self._tensors.evaluator(piece)
         if bounds is None or (bounds.lower is None and bounds.upper is None):
             return False
-        is_proper = _call(piece).name != "dflat"
+        is_proper = piece.call.name != "dflat"
         is_fixed = all(evaluator.known(x).all() for x in piece.relation.expressions)
         return is_proper and (bounds.kind == "T" or (is_fixed and not is_observed(piece)))
 
-    def _censor(self, piece: Piece, rv: TensorVariable, name: str) -> None:
-        if (bounds := piece.relation.bounds) is None or self._truncates(piece):
-            return
-        holds, shape = pt.as_tensor(np.True_), self._layout(piece)[1]
-        for end, compare in ((bounds.lower, pt.ge), (bounds.upper, pt.le)):
-            if end is not None:
-                limit = self._tensors.evaluator(piece).value(end).with_rank(0).tensor
-                holds &= compare(rv, _laid_out(limit, 0, shape))
-        self._require(name, holds)
-
-    def _layout(self, piece: Piece) -> tuple[str, Dims, tuple[str, ...] | None]:
-        """A name, a shape and dims. A piece that is its whole array has the array's own."""
-        array, elements = piece.array, piece.elements
-        plain = elements.shape[1:] if len(elements) == 1 else elements.shape
-        corners = np.array(np.unravel_index([elements.min(), elements.max()], array.shape or (1,)))
-        box = np.arange(array.size).reshape(array.shape or (1,))[
-            tuple(slice(a, b + 1) for a, b in corners)
-        ]
-        if not np.array_equal(box.ravel(), elements.ravel()):
-            stem = f"{array.name} ({'observed' if is_observed(piece) else 'latent'}"
-            names = (
-                f"{stem}{f' {k}' * (k > 1)})" for k in range(1, len(self._model.named_vars) + 2)
+    def _censor(self, piece: Piece, rv: TensorVariable) -> None:
+        if not self._truncates(piece):
+            self.constraints.censor(
+                piece, rv, next((x for x in self.latents if x.variable is rv), None)
             )
-            taken = self._model.named_vars
-            return (
-                next(x for x in names if x not in taken and f"{x} (constraint)" not in taken),
-                plain,
-                None,
-            )
-        if (
-            box.size == array.size
-            and array.shape[len(array.shape) - len(piece.dims) :] == piece.dims
-        ):
-            return array.name, array.shape, dimensions(self._model, array)
-        spans = (str(a + 1) if a == b else f"{a + 1}:{b + 1}" for a, b in corners)
-        return (
-            f"{array.name}[{','.join(spans)}]",
-            plain if piece.dims else without_ones(box.shape),
-            None,
-        )
-
-
-def _call(piece: Piece) -> Call:
-    assert isinstance(piece.relation.value, Call)
-    return piece.relation.value
 
 
 def _sorted(piece: Piece) -> Piece:
     return piece.take(np.argsort(piece.elements.reshape(piece.turns.count, -1)[:, 0]))
-
-
-def _laid_out(tensor: TensorVariable, rank: int, batch: Dims) -> TensorVariable:
-    """A parameter, with its axis for the turns in the shape of its variable."""
-    if tensor.ndim == rank or len(batch) == 1:
-        return tensor
-    if isinstance(tensor, pt.TensorConstant):
-        return pt.constant(tensor.data.reshape(*batch, *tensor.data.shape[1:]))
-    return tensor.reshape((*batch, *tuple(tensor.shape)[1:]))
-
-
-def _is_in_interval(x: Value, cuts: Value, seen: Array) -> TensorVariable:
-    count = cuts.dims[0]
-    if seen.min() < 0 or seen.max() > count:
-        raise Problem(f"the data must lie from 0 to {count}, the number of cut points")
-    turns = () if cuts.is_shared else (np.arange(seen.size),)
-    ends = cuts.filled(np.inf)
-    lower, upper = (ends[(*turns, np.clip(k, 0, count - 1))] for k in (seen - 1, seen))
-    return ((seen == 0) | (x.tensor > lower)) & ((seen == count) | (x.tensor <= upper))
-
-
-def _require_counts(total: TensorVariable, model: pm.Model) -> None:
-    above = pytensor.graph.traversal.ancestors([total], blockers=model.free_RVs)
-    for rv in (x for x in set(above).intersection(model.free_RVs) if not is_discrete(x)):
-        raise Problem(
-            f"a sum of reals such as {rv.name} cannot be observed. Define the last term as the "
-            "total less the others"
-        )

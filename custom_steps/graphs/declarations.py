@@ -1,7 +1,4 @@
-"""Arrays whose elements depend on each other, which PyMC cannot declare in one statement.
-
-Such an array is declared first, and its density is stated once all that it reads exists.
-"""
+"""What a model can say to the sampler beyond what PyMC can declare."""
 
 from __future__ import annotations
 
@@ -17,9 +14,14 @@ from pymc.logprob.abstract import _logprob
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
+_LEAST_LOG = -700  # Its exponential is still above zero.
+
 
 class DeclaredRV(RandomVariable):
-    """Its parameter is where it starts."""
+    """An array whose elements depend on each other. Its parameter is where it starts.
+
+    Its density is stated later, once all that it reads exists.
+    """
 
     name = "declared"
     signature = "()->()"
@@ -62,3 +64,37 @@ def store_on_request(deterministic: TensorVariable) -> None:
 
 def is_stored_by_default(variable: TensorVariable) -> bool:
     return not getattr(variable.tag, "is_stored_on_request", False)
+
+
+def mark_prediction(rv: TensorVariable) -> None:
+    """An invalid parameter is then an error when it is drawn, and no limit on its parents."""
+    rv.tag.is_prediction = True
+
+
+def is_prediction(rv: TensorVariable) -> bool:
+    return getattr(rv.tag, "is_prediction", False)
+
+
+def score_event(model: pm.Model, name: str, log_chance: TensorVariable) -> None:
+    """Put an event in the pointwise likelihood, when a constraint already puts it in the density.
+
+    A Potential takes its term out of the density again, and we leave out both.
+    """
+    log_chance = pt.clip(log_chance, _LEAST_LOG, 0)
+    happened = np.ones(log_chance.type.shape, "int64")
+    event = model.register_rv(pm.Bernoulli.dist(pt.exp(log_chance)), name, observed=happened)
+    for variable in (event, pm.Potential(f"{name} (offset)", -log_chance, model=model)):
+        variable.tag.is_event = True
+
+
+def is_event(variable: TensorVariable) -> bool:
+    return getattr(variable.tag, "is_event", False)
+
+
+def mark_unscored(potential: TensorVariable) -> None:
+    """It holds data, which the pointwise likelihood therefore lacks."""
+    potential.tag.is_unscored = True
+
+
+def is_unscored(potential: TensorVariable) -> bool:
+    return getattr(potential.tag, "is_unscored", False)

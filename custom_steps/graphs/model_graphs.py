@@ -19,7 +19,7 @@ from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.distributions.distribution import PartialObservedRV
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.basic import conditional_logp
-from pymc.logprob.utils import replace_rvs_by_values
+from pymc.logprob.utils import local_remove_check_parameter, replace_rvs_by_values
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Apply, Variable, clone_get_equiv, equal_computations
 from pytensor.graph.replace import clone_replace
@@ -38,7 +38,7 @@ from pytensor.tensor.subtensor import AdvancedSubtensor
 from custom_steps.distributions import IsingRV, MarkovChainRV
 from custom_steps.graphs import interpreter
 from custom_steps.graphs.atoms import at_atom, has_parts, hides_atoms, is_discrete, with_true_atoms
-from custom_steps.graphs.declarations import DeclaredRV, density_name
+from custom_steps.graphs.declarations import DeclaredRV, density_name, is_event, is_prediction
 from custom_steps.graphs.dependence import is_op
 from custom_steps.graphs.priors import draws_its_density, is_quick_to_draw
 from custom_steps.graphs.refusals import require_fixed_density, require_true_densities
@@ -91,17 +91,19 @@ class ModelGraphs:
     @cached_property
     def terms(self) -> dict[str, TensorVariable]:
         """The log density of each random variable and potential, by name."""
-        apart = {self._given_values(rv): value for rv, value in self._replacements.items()}
+        values = {rv: value for rv, value in self._replacements.items() if not is_event(rv)}
+        apart = {self._given_values(rv): value for rv, value in values.items()}
         logps = conditional_logp(apart, warn_rvs=False).values()
-        pairs = zip(self._replacements, logps, strict=True)
+        pairs = zip(values, logps, strict=True)
         terms = {rv.name: _without_dims(_without_idle_check(rv, logp)) for rv, logp in pairs}
+        terms |= {rv.name: unchecked(terms[rv.name]) for rv in values if is_prediction(rv)}
         for name, rows in self.missing_rows.items():
             # PyMC counts every row's density with those that were seen.
             seen = self.rvs[name].owner.outputs[0].name
             terms[name], terms[seen] = (terms[seen][np.flatnonzero(x)] for x in (rows, ~rows))
         for name in self.atoms:
             terms[name] = with_true_atoms(self.prior(name), self.values[name], terms[name])
-        potentials = self.model.potentials
+        potentials = [x for x in self.model.potentials if not is_event(x)]
         names = (potential.name for potential in potentials)
         terms |= dict(zip(names, self.natural(potentials), strict=True))
         for name in (name for name, rv in self.rvs.items() if is_op(rv, DeclaredRV)):
@@ -289,6 +291,11 @@ class ModelGraphs:
         """The free variables whose values a natural graph reads."""
         roots = set(graph_inputs([graph]))
         return [name for name, value in self.values.items() if value in roots]
+
+
+def unchecked(logp: TensorVariable) -> TensorVariable:
+    """A log density without the checks on its parameters."""
+    return rewrite_graph(logp, (), dfs_rewriter(local_remove_check_parameter), clone=True)
 
 
 def _without_idle_check(rv: TensorVariable, logp: TensorVariable) -> TensorVariable:

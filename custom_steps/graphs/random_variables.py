@@ -7,16 +7,13 @@ from typing import Any
 import numpy as np
 import pymc as pm
 from pymc.distributions.shape_utils import change_dist_size
-from pymc.logprob.utils import local_remove_check_parameter
 from pymc.pytensorf import rvs_in_graph
 from pytensor.graph.basic import Apply
-from pytensor.graph.rewriting.basic import dfs_rewriter
-from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.tensor import TensorVariable
 
 from custom_steps.graphs import interpreter
 from custom_steps.graphs.atoms import is_discrete
-from custom_steps.graphs.model_graphs import ModelGraphs
+from custom_steps.graphs.model_graphs import ModelGraphs, unchecked
 from custom_steps.symbolic.expressions import Array
 
 _LIBRARIES = (
@@ -73,11 +70,7 @@ class Distribution:
                 f"the distribution for {self.name} has random parameters that are not variables "
                 "of this model"
             )
-        if checked:
-            return logp
-        return rewrite_graph(
-            logp, include=(), custom_rewrite=dfs_rewriter(local_remove_check_parameter), clone=True
-        )
+        return logp if checked else unchecked(logp)
 
 
 def family(node: Apply) -> str | None:

@@ -31,6 +31,10 @@ def require_true_densities(model: pm.Model) -> None:
             )
         if isinstance(op, multivariate.ICARRV):
             _require_fixed_scale(model, rv)
+        if isinstance(op, multivariate.WishartRV):
+            _require_one_value(rv, "nu", rv.owner.inputs[2])
+        if isinstance(op, multivariate.KroneckerNormalRV):
+            _require_one_value(rv, "sigma", rv.owner.inputs[3])
         if isinstance(op, PartialObservedRV) and _is_constrained(rv.owner.inputs[0]):
             raise ValueError(
                 f"{rv.name.rpartition('_')[0]} has missing parts, which PyMC's density would not "
@@ -53,6 +57,14 @@ def _require_fixed_scale(model: pm.Model, rv: TensorVariable) -> None:
         raise ValueError(
             f"pm.ICAR's density lacks the constant for sigma, so {rv.name} cannot have a random "
             f'one. Use the non-centred form: sigma * pm.ICAR("{rv.name}", W=W)'
+        )
+
+
+def _require_one_value(rv: TensorVariable, name: str, parameter: TensorVariable) -> None:
+    if not all(parameter.broadcastable):
+        raise ValueError(
+            f"PyMC's density for {rv.name} is wrong where {name} is an array. Give one {name} for "
+            "all, or a variable to each"
         )
 
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import pymc as pm
 import xarray as xr
+
+from custom_steps.graphs.declarations import is_unscored
 
 _SAMPLERS = (None, "pymc", "nutpie", "numpyro", "blackjax")
 _IDATA_KEYS = ("log_likelihood", "log_prior", "include_transformed", "coords", "dims")
@@ -68,6 +71,12 @@ class Habits:
 
     def add_groups(self, trace: xr.DataTree, model: pm.Model) -> None:
         """Compute the pointwise densities that `idata_kwargs` asks for."""
+        if self.idata_kwargs.get("log_likelihood"):
+            for potential in filter(is_unscored, model.potentials):
+                warnings.warn(
+                    f"the log likelihood lacks the data in {potential.name}, and so will LOO",
+                    stacklevel=2,
+                )
         groups = {
             "log_likelihood": pm.stats.compute_log_likelihood,
             "log_prior": pm.stats.compute_log_prior,

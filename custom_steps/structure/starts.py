@@ -62,6 +62,14 @@ def _impossible(joint: Joint, broken: list[tuple[Factor, Array]]) -> str:
     return f"the density of {'; '.join(terms)} is zero or NaN"
 
 
+def _require_possible_data(broken: list[tuple[Factor, Array]]) -> None:
+    for factor in (factor for factor, _ in broken if not factor.value.variables):
+        raise ValueError(
+            f"the density of {factor.origin} is zero or NaN wherever a chain starts: its data or "
+            "its fixed parameters are outside the range that its distribution allows"
+        )
+
+
 def _require_inside(joint: Joint, state: State) -> None:
     for name, value in state.items():
         variable = joint.variables[name]
@@ -108,6 +116,7 @@ def find_start(
             return _with_informed_labels(joint, state, jittered, rng)
         movable = [variable for name, variable in variables.items() if name not in given]
         if not (blamed := blame(broken, movable)):
+            _require_possible_data(broken)
             raise ValueError(f"impossible start: {_impossible(joint, broken)}")
         if attempt % 2 == 0 and meet_equations(joint, state, broken, movable, rng):
             continue

@@ -151,3 +151,28 @@ def test_a_step_written_by_hand():
         assert_distribution(
             run(step=cs.Gibbs(model["p"], pm.Beta.dist(3, 2)))["p"], stats.beta(3, 2)
         )
+
+
+@pytest.mark.parametrize("rows", [2, 3])
+def test_a_precision_matrix_for_each_row(rows):
+    text = f"""for (k in 1:{rows}) {{
+      W[k, 1:2, 1:2] ~ dwish(R, 4)\n y[k, 1:2] ~ dmnorm(c(0, 0), W[k, , ]) }}"""
+    y = np.array([[0.1, 0.2], [3, -4], [1, 1]])[:rows]
+    with read(text, R=np.eye(2), y=y):
+        posterior = run(draws=1500)
+    assert_mean(posterior["W"], 5 * np.linalg.inv(np.eye(2) + y[:, :, None] * y[:, None]))
+
+
+def test_a_prediction_does_not_confine_its_parents():
+    with read("b ~ dnorm(0, 1)\n y ~ dnorm(b, 1)\n mu ~ dexp(b)\n new ~ dpois(mu - 1)", y=0):
+        assert_moments(run(var_names=["b"])["b"], 0, 0.5**0.5)
+    with (
+        read("b ~ dnorm(0, 1)\n y ~ dnorm(b, 1)\n new ~ dpois(b)", y=0),
+        pytest.raises((ValueError, FloatingPointError), match="new"),
+    ):
+        run()
+
+
+def test_a_node_named_like_an_axis_of_the_trace():
+    with read("draw ~ dnorm(1, 1)\n chain <- 2 * draw"):
+        assert_moments(run()["chain (node)"], 2, 2)

@@ -131,7 +131,7 @@ def test_starts_are_dispersed_unless_given(toy):
         ({"tune": -1}, "tune must be"),
         ({"random_seed": [1]}, "1 seeds for 2 chains"),
         ({"random_seed": -1}, "random_seed must be"),
-        ({"var_names": ["x"]}, r"not \['x'\]"),
+        ({"var_names": ["nu"]}, r"not \['nu'\]"),
         ({"initvals": [{}]}, "1 entries for 2 chains"),
         ({"initvals": {"nu": 1}}, "initvals names nu"),
         ({"initvals": {"mu": [1, 2]}}, "initial value of mu"),
