@@ -94,7 +94,9 @@ class Update:
 
     @property
     def activity(self) -> str:
-        return f"updating {', '.join(self.target.moved)} with {self.move.name}"
+        redrawn = ", ".join(self.target.view.redrawn)
+        then = f" and then drawing {redrawn}" if redrawn else ""
+        return f"updating {', '.join(self.target.moved)} with {self.move.name}{then}"
 
     @property
     def statistics(self) -> dict[str, tuple[str, Any]]:

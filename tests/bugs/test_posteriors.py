@@ -163,12 +163,11 @@ def test_a_precision_matrix_for_each_row(rows):
     assert_mean(posterior["W"], 5 * np.linalg.inv(np.eye(2) + y[:, :, None] * y[:, None]))
 
 
-def test_a_prediction_does_not_confine_its_parents():
-    with read("b ~ dnorm(0, 1)\n y ~ dnorm(b, 1)\n mu ~ dexp(b)\n new ~ dpois(mu - 1)", y=0):
-        assert_moments(run(var_names=["b"])["b"], 0, 0.5**0.5)
+@pytest.mark.parametrize("prediction", ["dpois(b)", "dexp(b)", "dbin(exp(b), 5)", "dnorm(0, b)"])
+def test_a_prediction_does_not_confine_its_parents(prediction):
     with (
-        read("b ~ dnorm(0, 1)\n y ~ dnorm(b, 1)\n new ~ dpois(b)", y=0),
-        pytest.raises((ValueError, FloatingPointError), match="new"),
+        read(f"b ~ dnorm(0, 1)\n y ~ dnorm(b, 1)\n new ~ {prediction}", y=0),
+        pytest.raises(ValueError, match="then drawing new"),
     ):
         run()
 
