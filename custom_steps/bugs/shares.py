@@ -66,4 +66,6 @@ def _is_analytic(node: Apply) -> bool:
             return node.outputs[0].dtype == "float64"
         case ps.Switch():
             return fixed[0]
+        case ps.Pow():
+            return fixed[1] and not (node.inputs[1].data % 1).any()
     return isinstance(node.op.scalar_op, _ARITHMETIC)

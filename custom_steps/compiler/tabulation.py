@@ -116,7 +116,8 @@ def _is_costly(expr: Expr) -> bool:
 def _by_element(expr: Expr) -> list[Expr]:
     """`expr` over the elements that it reads, if only they vary much, as in log(sigma[group])."""
     nodes = expr.walk(lambda node: isinstance(node, Apply))
-    leaves = [n for n in nodes if not isinstance(n, Apply) and any(map(is_long, n.loops))]
+    moving = [n for n in nodes if not isinstance(n, Apply) and n.loops]
+    leaves = [n for n in moving if any(map(is_long, n.loops))] or moving
     reads = [leaf for leaf in leaves if isinstance(leaf, Read) and leaf.position.static]
     if len(reads) < len(leaves) or len({read.position for read in reads}) != 1:
         return []

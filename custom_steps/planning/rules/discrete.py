@@ -62,8 +62,11 @@ def exchanges(survey: Survey) -> Iterator[Candidate]:
     integers = [x for x in survey.variables if x.discrete and x not in joint]
     equations = [factor for factor in survey.structure.factors if is_equation(factor, integers)]
     for group in survey.linked([x for x in integers if involving(equations, [x])], equations):
-        note = f"single moves would break {involving(equations, group)[0]}"
-        yield survey.supplement(group, updates.Exchange(), note=note)
+        own = involving(equations, group)
+        # A limit on a count, such as sum(z == 1) > 0, seldom leaves single moves no room.
+        share = constants.RELIEVED_SHARE if all(f.value.op in ("lt", "le") for f in own) else 1.0
+        note = f"single moves would break {own[0]}"
+        yield survey.supplement(group, updates.Exchange(), share, note=note)
 
 
 def switches(survey: Survey) -> Iterator[Candidate]:
