@@ -187,6 +187,8 @@ def read_values(
             raise TypeError(f"{kind} must be a dict, a DataFrame or a file's path, not {source!r}")
         given: Any = _read(Path(source)) if is_file else source  # type: ignore[arg-type]
         with located(source if is_file else kind):
+            if is_file and kind == "data" and not given:
+                raise Problem("the file holds no data")
             arrays = [(name, _as_array(name, x)) for name, x in given.items() if name in wanted]
             for name in (name for name, _ in arrays if name in found and kind == "inits"):
                 raise Problem(f"{name} is given twice. For each chain's own, use initvals=")

@@ -58,7 +58,8 @@ def read_bugs(
         With the file, the line and the name, if the program has a fault or is not supported.
     """
     program = read_program(path := Path(path))
-    values, _ = read_values(data, set(_names(program)), "data")
+    values, others = read_values(data, names := set(_names(program)), "data")
+    _warn_of_misspellings(others, names - values.keys())
     values |= _data_block(path, program, values)
     unrolled = Unrolled(path, program.model, program.declarations, values)
     stochastic = {x.target.name for x in program.model if x.is_stochastic}
@@ -84,6 +85,14 @@ def _names(program: Program) -> Iterator[str]:
         stack += parts(expression := stack.pop())
         if isinstance(expression, Reference):
             yield str(expression.name)
+
+
+def _warn_of_misspellings(unused: Sequence[str], without_data: set[str]) -> None:
+    """A node whose data are misspelt is valid BUGS, and would be drawn from its prior."""
+    nodes = {name.lower().replace("_", "."): name for name in without_data}
+    for name in unused:
+        if node := nodes.get(str(name).lower().replace("_", ".")):
+            warnings.warn(f"the data's {name} is not used, and {node} has no data", stacklevel=3)
 
 
 def _data_block(path: Path, program: Program, data: Mapping[str, Array]) -> dict[str, Array]:

@@ -47,6 +47,11 @@ def test_a_frame_with_text_and_missing_values():
     np.testing.assert_array_equal(evaluated(model, {"y[2]": 5}, ["y"])[1]["y"], [3, 5, 1])
 
 
+def test_data_under_another_spelling():
+    with pytest.warns(UserWarning, match=r"Y_obs is not used, and y\.obs has no data"):
+        read("y.obs ~ dpois(2)", Y_obs=1)
+
+
 def test_partial_inits_are_completed_from_the_parents():
     text = "mu ~ dnorm(0, 1)\n for (i in 1:3) { x[i] ~ dnorm(mu + i, 1) }"
     inits = {"mu": 10, "x": [np.nan, -1, np.nan], ".RNG.name": "base::Wichmann-Hill"}
@@ -104,6 +109,7 @@ def test_a_fault_gets_one_line(text):
         ("y <- c(1,, 2)", "is a comma missing or doubled"),
         ("y <- c(1 2)", "is a comma missing or doubled"),
         ("y <- structure(1:5, dim = 2:3)", "2 x 3 is given 5 values"),
+        ("", "holds no data"),
         ("x,y\n1,2", "seems to be a table"),
         ("x[] y[]\n1 2\nEND", "seems to be a table"),
         ("y <- 1; y <- 2", "y is given twice"),
