@@ -27,6 +27,10 @@ class Formula(SymbolicRandomVariable):
     density: ClassVar[Any]
     typical: ClassVar[Any]
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls._print_name = cls.__name__, rf"\operatorname{{{cls.__name__}}}"
+
     @classmethod
     def rv_op(cls, *given: Any, rng: Any = None, size: Any = None) -> Tensor:
         parameters = [pt.as_tensor(x) for x in given]

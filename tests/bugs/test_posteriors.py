@@ -175,3 +175,11 @@ def test_a_prediction_does_not_confine_its_parents(prediction):
 def test_a_node_named_like_an_axis_of_the_trace():
     with read("draw ~ dnorm(1, 1)\n chain <- 2 * draw"):
         assert_moments(run()["chain (node)"], 2, 2)
+
+
+def test_a_weibull_regression_moves_its_shape_with_its_coefficients():
+    text = """r ~ dexp(1)\n for (j in 1:4) { b[j] ~ dnorm(0, 0.01) }
+    for (i in 1:8) { t[i] ~ dweib(r, exp(b[g[i]])) I(low[i], ) }"""
+    t = np.r_[NA, NA, 20:26]
+    with read(text, g=np.arange(8) % 4 + 1, t=t, low=np.isnan(t) * 30):
+        assert {"b", "r"} in [set(step.names) for step in cs.plan()]

@@ -52,6 +52,7 @@ def wider_moves(survey: Survey) -> Iterator[Candidate]:
     targets = [target for block in survey.blocks for target in _collapsed(survey, block)]
     helped = {name for target in targets for name in target.moved}
     groups = [group for group in survey.linked(survey.reals) if _may_crawl(survey, group, helped)]
+    groups += [g for g in _coefficients(survey, helped) if g not in groups]
     for target in (*targets, *map(Target, groups)):
         own = [survey.structure.variables[name] for name in target.variables]
         if own and not survey.is_slow(own):
@@ -61,6 +62,13 @@ def wider_moves(survey: Survey) -> Iterator[Candidate]:
                 if any(x.size > constants.FEW and x.name not in target.moved for x in survey.reals):
                     trial.reschedule(best_time=constants.SLOWEST_OF_MANY)
                 yield trial
+
+
+def _coefficients(survey: Survey, helped: set[str]) -> list[Group]:
+    """Linked coefficients that are updated apart, such as a Weibull regression's and its shape."""
+    few = [x for x in survey.inexact if x.size <= constants.FEW and not survey.has_parents(x)]
+    groups = survey.linked([x for x in few if x.name not in helped])
+    return [g for g in groups if any(x.size > 1 for x in g) and not survey.moves_together(*g)]
 
 
 def _collapsed(survey: Survey, block: Group) -> Iterator[Target]:
