@@ -1,5 +1,5 @@
 # Each target sets up .venv by itself. To use an environment of your own: make test VENV=DIR READY=
-PYTHON ?= $(shell command -v python3.12 || command -v python3)
+PYTHON ?= $(shell command -v python3.14 || command -v python3)
 VENV ?= .venv
 READY ?= $(VENV)/.ready
 BIN = $(VENV)/bin

@@ -1,7 +1,5 @@
 """Distributions that PyMC lacks."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """We are a second interpreter of PyTensor's graphs. These checks show that we agree with it."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np

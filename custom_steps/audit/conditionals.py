@@ -1,7 +1,5 @@
 """Hold the conditionals that we derived against the density, at states that the chains visited."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A model's log density term by term: as we compile it, and as PyMC defines it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
@@ -100,7 +98,7 @@ def opinions(structure: Structure, graph: TensorVariable) -> Iterator[Callable[[
         def value(state: State) -> Array:
             try:
                 return np.asarray(function(*graphs.arguments(state))[0], dtype=float)
-            except (IndexError, ValueError, AssertionError):  # PyMC does not allow the state.
+            except IndexError, ValueError, AssertionError:  # PyMC does not allow the state.
                 return np.asarray(np.nan)
 
         return value

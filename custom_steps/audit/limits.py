@@ -1,7 +1,5 @@
 """The limits that floating point leaves. A chain that reaches one would give a wrong posterior."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Collection, Mapping
 

@@ -1,7 +1,5 @@
 """Tell a discrete element that is stuck from one that is simply certain, by its conditional."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

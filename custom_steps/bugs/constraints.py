@@ -1,7 +1,5 @@
 """Data that say only where a node lies: censoring, rounding and totals."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Data and initial values, as arrays of floats with NaN for NA."""
 
-from __future__ import annotations
-
 import json
 import math
 import os
@@ -168,7 +166,7 @@ def _as_array(name: str, value: Any) -> Array:
         if array.dtype.kind not in "biufOU":
             raise TypeError
         return array.astype(float)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise Problem(
             f"{name} must be a number, or an array of them with rows of one length"
         ) from None

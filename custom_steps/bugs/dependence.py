@@ -1,7 +1,5 @@
 """Which pieces read which, in what order they can be built, and whether they form a cycle."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The distributions of the language, in its own parameterisations."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any

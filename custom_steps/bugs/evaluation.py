@@ -1,7 +1,5 @@
 """Expressions, for all the turns of their loops at once."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """The functions and operators of the language."""
 
-from __future__ import annotations
-
 import inspect
 import math
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """The name and the shape that a piece has in the PyMC model."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import count
 from typing import Any

@@ -1,7 +1,5 @@
 """A program's arrays, element by element: which are known, and what defines the others."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace

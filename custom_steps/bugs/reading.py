@@ -1,7 +1,5 @@
 """`cs.read_bugs`."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Logical nodes that read earlier elements of their own arrays, as a `scan`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path

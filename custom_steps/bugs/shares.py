@@ -1,7 +1,5 @@
 """Weights as probabilities. Dividing those that add up to one would hide their conjugacy."""
 
-from __future__ import annotations
-
 import numpy as np
 import pytensor.scalar as ps
 from pytensor.graph.basic import Apply, Constant

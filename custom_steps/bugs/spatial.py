@@ -1,7 +1,5 @@
 """WinBUGS's intrinsic conditional autoregression, `car.normal`."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Where the free variables start: at the inits, and else at typical values given their parents."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 

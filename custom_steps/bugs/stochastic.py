@@ -1,7 +1,5 @@
 """Stochastic pieces as PyMC's random variables and Potentials."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """The BUGS language, as the JAGS 4 manual gives it, with WinBUGS's bounds."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -203,7 +201,7 @@ class _Builder(lark.Transformer[lark.Token, Program]):
         return operand if operator == "+" else self.call(operator, (operand,))
 
     def sum(self, first: Expression, *rest: Any) -> Call:
-        return self.call("+", (first, *map(self.unary, rest[::2], rest[1::2])))
+        return self.call("+", (first, *map(self.unary, rest[::2], rest[1::2], strict=True)))
 
     def number(self, digits: str) -> float:
         return float(digits)

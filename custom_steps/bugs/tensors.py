@@ -1,7 +1,5 @@
 """The tensors of the pieces that have been built, from which any elements can be read."""
 
-from __future__ import annotations
-
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable

@@ -1,7 +1,5 @@
 """Files as parse trees, and errors that say where in a file the cause is."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path

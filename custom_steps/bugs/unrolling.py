@@ -3,8 +3,6 @@
 Relations come in any order, so each task is tried again until no more can be done.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What an expression gives in every turn of its loops at once."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any

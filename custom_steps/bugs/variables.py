@@ -1,7 +1,5 @@
 """Random variables that PyMC lacks, or writes in a form that hides their structure."""
 
-from __future__ import annotations
-
 from typing import Any, ClassVar
 
 import numpy as np

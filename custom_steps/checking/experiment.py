@@ -1,7 +1,5 @@
 """Rank what a step makes of a posterior draw among other such draws."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """`cs.check`."""
 
-from __future__ import annotations
-
 from functools import cache, partial
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Exact tests that ranks are uniform."""
 
-from __future__ import annotations
-
 from functools import cache
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Call, from compiled code, the array functions that only Python can compute."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np

@@ -3,8 +3,6 @@
 Each value is computed once, in the outermost block where it is fixed.
 """
 
-from __future__ import annotations
-
 import contextlib
 import inspect
 from collections.abc import Callable, Hashable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Where in a loop nest each value is computed, and the indices that find array elements."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 from abc import ABC, abstractmethod

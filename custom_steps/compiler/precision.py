@@ -1,7 +1,5 @@
 """Read and write the variables that `kernels.packing` stores in a form of their own."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from typing import TypeGuard
 

@@ -1,7 +1,5 @@
 """Routines, and the memory that they run on."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace

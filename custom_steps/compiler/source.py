@@ -1,7 +1,5 @@
 """Write a routine's source, line by line, and collect the arguments of its frame."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator

@@ -4,8 +4,6 @@ That pays for a costly value with few distinct cases, such as `log(sigma[z])`, a
 would keep the rest of a loop from being vectorised.
 """
 
-from __future__ import annotations
-
 import math
 from abc import abstractmethod
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Distributions that a chain cannot cross by small moves: mixtures, and those with point masses."""
 
-from __future__ import annotations
-
 from functools import reduce
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What a model can say to the sampler beyond what PyMC can declare."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

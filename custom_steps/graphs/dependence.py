@@ -1,7 +1,5 @@
 """What a graph's value depends on, as opposed to its shape."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable
 from types import UnionType
 

@@ -1,7 +1,5 @@
 """Evaluate PyTensor graphs with NumPy, node by node, so that nothing has to be compiled."""
 
-from __future__ import annotations
-
 import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence

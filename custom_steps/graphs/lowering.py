@@ -4,8 +4,6 @@ What does not depend on the state is computed at once. An operation without a ru
 function that PyTensor performs, so every graph can be lowered.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial

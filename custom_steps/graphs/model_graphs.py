@@ -1,7 +1,5 @@
 """A PyMC model's graphs, written in its variables' natural values."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 import pickle

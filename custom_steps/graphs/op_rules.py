@@ -1,7 +1,5 @@
 """A rule for each PyTensor operation that has a scalar form."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace

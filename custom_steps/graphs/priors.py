@@ -1,7 +1,5 @@
 """Which distributions can be drawn from."""
 
-from __future__ import annotations
-
 from pymc.distributions.custom import CustomDistRV, CustomSymbolicDistRV
 from pytensor.graph.basic import Variable
 from pytensor.tensor import TensorVariable

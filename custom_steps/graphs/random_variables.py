@@ -1,7 +1,5 @@
 """Distributions that users write over a model's variables, as conditionals and proposals."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Operations that run along time, as loops of scalar code."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Models whose density in PyMC is not the one that they stand for."""
 
-from __future__ import annotations
-
 import pymc as pm
 from pymc.distributions import multivariate
 from pymc.distributions.distribution import PartialObservedRV

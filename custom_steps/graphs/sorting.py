@@ -1,7 +1,5 @@
 """Sorting of short rows, by counting the elements that come before each."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from custom_steps.graphs import tensors

@@ -3,8 +3,6 @@
 Each is kept whole, with its ends beside it, until a sum or a join gives a fixed shape again.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Upper tails that PyMC writes as one minus the lower tail, which leaves nothing of a far one."""
 
-from __future__ import annotations
-
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace

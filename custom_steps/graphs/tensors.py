@@ -1,7 +1,5 @@
 """Arrays of expressions, whose elements are worked out on request."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property

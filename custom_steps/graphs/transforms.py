@@ -1,7 +1,5 @@
 """What PyMC's transforms say about a variable's values."""
 
-from __future__ import annotations
-
 import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions import transforms as tr

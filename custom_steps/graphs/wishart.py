@@ -4,8 +4,6 @@ Its children's densities hold matrix factorisations, which hide their statistics
 conjugacy is proved on the model's graph.
 """
 
-from __future__ import annotations
-
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.multivariate import WishartRV

@@ -4,8 +4,6 @@ A routine is a function `(frame, element, value) -> float`. Its frame is an arra
 the routine's own address, then its arguments. The frame's address is thus a handle on both.
 """
 
-from __future__ import annotations
-
 import ctypes
 from collections.abc import Callable, Sequence
 from typing import Any

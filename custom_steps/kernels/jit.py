@@ -4,8 +4,6 @@ Each entry is one file, written atomically and led by its own checksum. An entry
 missing or unwritable only costs a compilation. Numba's internals stay here and in `frames`.
 """
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import itertools

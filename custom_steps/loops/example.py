@@ -1,7 +1,5 @@
 """One state of a model, which shows the shapes of its graphs and what in them is data."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Find the variables that one line of a loop declared."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Mapping

@@ -1,7 +1,5 @@
 """A model with the same density as a user's, in which each family is one array."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -143,7 +141,7 @@ class _Roller:
         for perform, unit in work:
             try:
                 perform(unit)
-            except (Unlike, RecursionError):
+            except Unlike, RecursionError:
                 return unit
         return None
 
@@ -227,7 +225,7 @@ class _Roller:
         ).default_output()
 
     def _flattened(self, graphs: Graphs, shapes: Sequence[tuple[int, ...]]) -> TensorVariable:
-        parts = map(np.broadcast_to, (self._example[x] for x in graphs), shapes)
+        parts = map(np.broadcast_to, (self._example[x] for x in graphs), shapes, strict=True)
         expected = np.concatenate([part.ravel() for part in parts])
         return self._checked(self._stacker.flattened(graphs, shapes), expected)
 

@@ -1,7 +1,5 @@
 """A value that each turn of a loop computes from the last turn's, as a `scan`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Rewrite many like graphs as one, whose first axis runs over them."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
@@ -110,7 +108,9 @@ class Stacker:
         example, node = self._example, graphs[0].owner
 
         def spread(arrays: Any) -> Array:
-            return np.concatenate([x.ravel() for x in map(np.broadcast_to, arrays, shapes)])
+            return np.concatenate(
+                [x.ravel() for x in map(np.broadcast_to, arrays, shapes, strict=True)]
+            )
 
         if all(map(example.is_fixed, graphs)):
             return pt.as_tensor(spread(example[x] for x in graphs))

@@ -1,7 +1,5 @@
 """Give the draws of a rolled model the names that its user chose."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

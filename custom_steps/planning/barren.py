@@ -1,7 +1,5 @@
 """Find the variables that no data inform, which can be drawn from their priors."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 import pymc as pm
@@ -53,7 +51,7 @@ def can_be_drawn(structure: Structure, name: str) -> bool:
     prior, values = graphs.prior(name), list(graphs.values.values())
     try:
         Program(values, [prior])(*graphs.arguments(structure.probes()[0]))
-    except (NotImplementedError, ValueError, AssertionError, TruncationError):
+    except NotImplementedError, ValueError, AssertionError, TruncationError:
         return False
     if not is_op(prior, TruncatedRV) or is_truncated_count(prior.owner):
         return True

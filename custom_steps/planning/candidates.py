@@ -1,7 +1,5 @@
 """A step that a rule offers, with its price and the reason for it."""
 
-from __future__ import annotations
-
 import enum
 from dataclasses import replace
 from typing import Any, Self

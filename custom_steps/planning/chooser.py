@@ -1,7 +1,5 @@
 """Choose among the candidates that the rules offer, and put the doubtful ones on trial."""
 
-from __future__ import annotations
-
 import importlib.util
 from collections.abc import Callable, Collection, Iterable, Sequence
 

@@ -1,7 +1,5 @@
 """The plan: a list of steps that prints as a table."""
 
-from __future__ import annotations
-
 import itertools
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -48,9 +46,11 @@ class Plan(list[Step]):
             min(most, max(len(row[k]) for row in rows)) for k, most in enumerate(_CELL_WIDTHS)
         ]
         widths.append(_WIDTH - sum(width + 2 for width in widths))
-        cells = (map(textwrap.wrap, row, widths) for row in rows)
+        cells = (map(textwrap.wrap, row, widths, strict=True) for row in rows)
         lines = (line for row in cells for line in itertools.zip_longest(*row, fillvalue=""))
-        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+        return "\n".join(
+            "  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in lines
+        )
 
     def _repr_html_(self) -> str:
         with pd.option_context("display.max_colwidth", None):

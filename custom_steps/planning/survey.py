@@ -1,7 +1,5 @@
 """What rules may ask about a model, and how they make their offers."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress

@@ -3,8 +3,6 @@
 Such a step keeps the posterior invariant, so no test of invariance sees that it truncates it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The samplers that steps are compared with."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

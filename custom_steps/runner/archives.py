@@ -1,7 +1,5 @@
 """The files of a checkpoint folder. `docs/long-runs.md` describes the format."""
 
-from __future__ import annotations
-
 import json
 import math
 import os

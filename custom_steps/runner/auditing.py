@@ -1,7 +1,5 @@
 """The audit that ends every run."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 

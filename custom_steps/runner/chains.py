@@ -1,7 +1,5 @@
 """One chain of the compiled loop, and the legs in which its work is handed over."""
 
-from __future__ import annotations
-
 import json
 import time
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """A run that is saved as it goes, and carries on from what is saved."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Labels that are summed out and not stored need to be drawn only when some step reads them."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 
 from custom_steps.compiler.code import Code

@@ -1,7 +1,5 @@
 """Models that go wholly to `pm.sample`."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections import Counter

@@ -4,8 +4,6 @@ A worker gets a chain's position and returns a leg, so any worker can run any le
 Ctrl-C and checkpoints work as they do on threads.
 """
 
-from __future__ import annotations
-
 import multiprocessing
 import os
 import pickle

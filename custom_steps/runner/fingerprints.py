@@ -1,7 +1,5 @@
 """Digests that are the same in every process, to tell whether a saved run is this one."""
 
-from __future__ import annotations
-
 import dataclasses
 import hashlib
 import numbers

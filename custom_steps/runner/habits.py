@@ -1,7 +1,5 @@
 """The keywords that users bring from `pm.sample`."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -4,8 +4,6 @@ It can cost a third of a sweep and is seldom read. So where the trace holds all 
 computed when it is first asked for.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any

@@ -3,8 +3,6 @@
 That costs no effective draws per second, and spares a default run a warning about low ESS.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from custom_steps.compiler.code import Code

@@ -1,7 +1,5 @@
 """The progress bar."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 

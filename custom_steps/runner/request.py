@@ -1,7 +1,5 @@
 """The keywords of `cs.sample`, checked."""
 
-from __future__ import annotations
-
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -164,7 +162,7 @@ def _is_word(value: Any) -> bool:
 def _as_start(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
     try:
         return np.broadcast_to(np.asarray(value, dtype=float), shape)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise ValueError(f"the initial value of {name} must be numbers of shape {shape}") from None
 
 

@@ -1,7 +1,5 @@
 """A plan as routines, and what they record when."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

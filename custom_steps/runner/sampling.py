@@ -1,7 +1,5 @@
 """`cs.sample`."""
 
-from __future__ import annotations
-
 import json
 import logging
 import os

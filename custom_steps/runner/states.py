@@ -1,7 +1,5 @@
 """The states of generators and of PyMC's steps as JSON values, so that no file holds a pickle."""
 
-from __future__ import annotations
-
 import copy
 import dataclasses
 from typing import Any

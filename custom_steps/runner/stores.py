@@ -1,7 +1,5 @@
 """Where draws go as they are made."""
 
-from __future__ import annotations
-
 import contextlib
 import time
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Run chains on threads, a short stretch at a time."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections import deque

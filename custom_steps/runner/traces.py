@@ -1,7 +1,5 @@
 """The DataTree of a run."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """PyMC's own step methods, run between compiled stretches."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """Whether PyMC's NUTS could run."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
@@ -30,7 +28,7 @@ def _is_finite(structure: Structure, names: Sequence[str]) -> bool:
         slopes = pytensor.grad(
             logp, [graphs.values[x] for x in names], disconnected_inputs="ignore"
         )
-    except (NotImplementedError, NullTypeGradError, TypeError):
+    except NotImplementedError, NullTypeGradError, TypeError:
         return False
     if any(is_op(x, Scan) for x in ancestors(slopes)):
         return True  # Trying it would cost a compilation. A run that fails falls back to slices.

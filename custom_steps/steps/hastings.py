@@ -1,7 +1,5 @@
 """The step for a proposal of the user's, which must also be able to reach every value."""
 
-from __future__ import annotations
-
 import pymc as pm
 
 from custom_steps import updates

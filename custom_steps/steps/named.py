@@ -1,7 +1,5 @@
 """The steps that users write: each is one move, on the full conditional, in every pass."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any, Literal

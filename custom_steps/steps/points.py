@@ -1,7 +1,5 @@
 """Between PyMC's points, which hold transformed values, and a chain's memory, which is natural."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Sequence
 
 from pymc.blocking import PointType

@@ -1,7 +1,5 @@
 """An update as one of PyMC's step methods."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Reduce fixed data to sufficient statistics, once, by giving factors fewer rows."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace

@@ -4,8 +4,6 @@ A rule looks only at those statistics, so it covers every prior and every child 
 add a family, write its rule and list it in `_RULES`.
 """
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -128,7 +126,7 @@ def _beta(site: Site) -> ClosedForm | None:
         "Beta",
         draws.beta,
         (a, b),
-        lambda x: alg.add(*map(alg.mul, found, statistics(x))),
+        lambda x: alg.add(*map(alg.mul, found, statistics(x), strict=True)),
         constant,
         truncated=_is_narrower(site, SMALLEST, BELOW_ONE),
     )

@@ -1,7 +1,5 @@
 """Polynomial degrees and derivatives of expressions."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass

@@ -4,8 +4,6 @@ With counts near 1e14, y * eta - exp(eta) is near 1e15 and its last digit is wor
 over a posterior standard deviation is near 1, and is computed here to full precision.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import cache, partial
 

@@ -1,7 +1,5 @@
 """An order in which to eliminate the nodes of a graph, for Gaussian and discrete blocks alike."""
 
-from __future__ import annotations
-
 import heapq
 import itertools
 import math

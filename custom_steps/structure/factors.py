@@ -1,7 +1,5 @@
 """Split a log density into factors: short expressions, each summed over its own rows."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Collection, Iterable, Iterator

@@ -1,7 +1,5 @@
 """Each element of a variable, with the elements of its latent descendants that depend on it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import networkx as nx

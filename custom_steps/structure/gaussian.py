@@ -4,8 +4,6 @@ Every entry of the precision matrix and of the linear term is a fixed combinatio
 `weights` that depend on the other variables. A sweep computes the weights; the rest is arithmetic.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence

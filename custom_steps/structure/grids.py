@@ -4,8 +4,6 @@ With pupils along one side and test items along the other, ability[pupil] needs 
 instructions can take many cells at once.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Which elements of a variable each row of a factor can read."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 

@@ -1,7 +1,5 @@
 """The joint density of a model, with its present data, as variables and factors."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Factors of generalised linear models: a weight times a link of a linear predictor."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """A model's structure, as steps and plans read it, and its cache on the model."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Collection, Sequence
 from typing import Any

@@ -4,8 +4,6 @@ Each element that can change is a node. Eliminating a node multiplies the tables
 and sums it out to leave a new table. On a chain, this is the forward algorithm.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator, Sequence

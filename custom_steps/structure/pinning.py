@@ -3,8 +3,6 @@
 An animal that is seen was alive, and so it was alive before: often most latent states are known.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Collection, Iterable

@@ -1,7 +1,5 @@
 """Ways to mend a start that breaks some rows of the density."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import numpy as np

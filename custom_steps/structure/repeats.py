@@ -3,8 +3,6 @@
 Animals with the same history are one example, and equal counts in a hidden chain are another.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np

@@ -3,8 +3,6 @@
 Conjugacy, sufficient statistics and linear constraints are all read from this form.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterable
 

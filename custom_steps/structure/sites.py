@@ -1,7 +1,5 @@
 """The full conditional of one element of a variable, for all of its elements at once."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Dispersed states of positive probability to start chains from."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import numpy as np

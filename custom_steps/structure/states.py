@@ -1,7 +1,5 @@
 """States: a value for every free variable, by name, outside compiled code."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
@@ -39,7 +37,7 @@ def candidate(
         return computed(graphs.start_graphs(dispersed=dispersed, strategies=strategies))
     try:
         return computed(graphs.dispersed_starts if dispersed else graphs.central_starts)
-    except (ValueError, NotImplementedError):  # A prior has no draws, or none for its parameters.
+    except ValueError, NotImplementedError:  # A prior has no draws, or none for its parameters.
         return computed(graphs.central_starts)
 
 

@@ -1,7 +1,5 @@
 """The bounds that constraints put on single elements."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import partial

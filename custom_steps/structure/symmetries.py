@@ -6,8 +6,6 @@ at the moved state, times the Jacobian, leaves the posterior invariant whichever
 form of an effect (Yu and Meng, 2011).
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 

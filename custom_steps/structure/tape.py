@@ -4,8 +4,6 @@ Each value that several rows share gets an array, and so does what is not linear
 derivative then costs a few times what the computation does (Griewank and Walther, 2008).
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Sufficient statistics for a change point: the data's sums on each side of every position."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

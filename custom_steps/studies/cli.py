@@ -144,7 +144,7 @@ def _plan(options: argparse.Namespace) -> None:
     print(cs.plan(model=setup.model, step=steps_of(setup.model, setup.sampler)))
 
 
-def _study(options: argparse.Namespace) -> "Study":
+def _study(options: argparse.Namespace) -> Study:
     from .modelfiles.loading import load_model
     from .modelfiles.study import Study
 
@@ -162,7 +162,7 @@ def _setting(text: str) -> tuple[str, Any]:
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
     try:
         return name, ast.literal_eval(value)
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return name, value
 
 
@@ -174,7 +174,7 @@ def _claim(files: list[Path], overwrite: bool) -> None:
     tempfile.TemporaryFile(dir=files[0].parent).close()
 
 
-def _print_table(frame: "pd.DataFrame") -> None:
+def _print_table(frame: pd.DataFrame) -> None:
     from .reporting.text import readable
 
     print(readable(frame).to_string(index=False))

@@ -4,8 +4,6 @@ Sums collect like terms and products collect like bases, so that different spell
 density meet. A rule applies only where the operands' intervals prove it.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 import sys

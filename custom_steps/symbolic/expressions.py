@@ -4,8 +4,6 @@ An expression gives one number for each combination of its axes, as the body of 
 Build nodes through `algebra` and `totals`, which keep them in a normal form.
 """
 
-from __future__ import annotations
-
 import hashlib
 import itertools
 import math

@@ -1,7 +1,5 @@
 """The scalar operations: how NumPy computes each, how Numba spells it, and its range."""
 
-from __future__ import annotations
-
 import functools
 import math
 import sys
@@ -208,13 +206,13 @@ OPERATIONS = {
     "max": Operation(
         np.maximum,
         "select(({0} > {1}) | ({0} != {0}), {0}, {1})",
-        lambda a, b: Interval(*map(max, a, b)),
+        lambda a, b: Interval(*map(max, a, b, strict=True)),
         integer=None,
     ),
     "min": Operation(
         np.minimum,
         "select(({0} < {1}) | ({0} != {0}), {0}, {1})",
-        lambda a, b: Interval(*map(min, a, b)),
+        lambda a, b: Interval(*map(min, a, b, strict=True)),
         integer=None,
     ),
     "abs": Operation(np.abs, "abs({})", _absolute, integer=None),

@@ -1,7 +1,5 @@
 """Substitution, and the totals that are simplified by means of it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Several variables as one vector, for moves that change them all at once."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Check that a distribution is a variable's full conditional."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 

@@ -1,7 +1,5 @@
 """Between natural values and PyMC's unconstrained coordinates for them."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 from custom_steps.compiler.code import Code

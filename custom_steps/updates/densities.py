@@ -1,7 +1,5 @@
 """Log densities as routines, for the kernels that explore them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Sequence
 from functools import partial

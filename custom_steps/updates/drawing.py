@@ -1,7 +1,5 @@
 """Write draws from PyMC distributions: compiled for the common families, by NumPy for the rest."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Collection, Sequence
 from functools import partial

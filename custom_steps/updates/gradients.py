@@ -1,7 +1,5 @@
 """A block's log density and, if that is wanted, its gradient by reverse accumulation."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence

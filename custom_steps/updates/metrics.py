@@ -1,7 +1,5 @@
 """Metrics: coordinates in which a block's density resembles a standard normal."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What every transition has."""
 
-from __future__ import annotations
-
 import enum
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Rough counts of work, in multiplications. They compare updates, and never depend on a clock."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Iterable
 

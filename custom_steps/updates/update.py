@@ -1,7 +1,5 @@
 """An update is three independent choices: a target, a move and a schedule."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace

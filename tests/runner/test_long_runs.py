@@ -66,7 +66,7 @@ def contents(folder):
 def draws_in(folder):
     try:
         return cs.open_checkpoint(folder).posterior.sizes["draw"]
-    except (ValueError, FileNotFoundError):
+    except ValueError, FileNotFoundError:
         return 0
 
 

@@ -1,7 +1,5 @@
 """Rules for discrete variables."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import suppress
 

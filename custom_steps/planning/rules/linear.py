@@ -1,7 +1,5 @@
 """Rules for real variables that have exact draws."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from custom_steps import updates

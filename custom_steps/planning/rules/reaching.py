@@ -1,7 +1,5 @@
 """Rules that let a chain reach the whole support: point masses, far parts, gates and angles."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from custom_steps import updates

@@ -1,7 +1,5 @@
 """Supplements for variables that would crawl along a ridge if they were only updated in turn."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 

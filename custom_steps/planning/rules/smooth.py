@@ -1,7 +1,5 @@
 """Rules for real variables that have no exact draw."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

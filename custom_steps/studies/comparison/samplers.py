@@ -34,7 +34,7 @@ def why_not_nuts(model: pm.Model) -> str:
         return f"NUTS cannot sample this model: it cannot move the discrete {', '.join(discrete)}."
     try:
         model.dlogp()
-    except (NotImplementedError, NullTypeGradError):
+    except NotImplementedError, NullTypeGradError:
         return "NUTS cannot sample this model: its log density has no gradient."
     return ""
 

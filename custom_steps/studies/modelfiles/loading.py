@@ -31,7 +31,7 @@ SUPPLIED = {"model", "posterior", "rng"}  # arguments that are offered, but are 
 class Setup:
     """One run, ready to sample."""
 
-    file: "ModelFile"
+    file: ModelFile
     settings: Settings
     data: Any
     model: pm.Model
@@ -174,7 +174,7 @@ class ModelFile:
         setup = self.setup(**chosen)
         return setup.finish(setup.job()())
 
-    def with_files(self, paths: Sequence[Path]) -> tuple["ModelFile", str]:
+    def with_files(self, paths: Sequence[Path]) -> tuple[ModelFile, str]:
         """Read a user's files as one more data set; return the file that has it, and its name."""
         if self.read is None:
             raise ValueError(f"{self.path.name} takes no data files: it has no function `read`")

@@ -54,7 +54,7 @@ class Study:
         """The main run's data, model and settings."""
         return self.file.setup(**self.chosen)
 
-    def run(self) -> "Study":
+    def run(self) -> Study:
         """Make every run that the file declares; `main` and `groups` then hold them."""
         if self.file.model is not None:
             self.finish_main(self.sample_main())

@@ -43,7 +43,7 @@ def model_graph(model: pm.Model) -> Svg | pd.DataFrame:
     if len(network) <= MOST_NODES:
         try:
             return Svg(_drawing(model, network).pipe(format="svg", quiet=True))
-        except (graphviz.ExecutableNotFound, graphviz.CalledProcessError):
+        except graphviz.ExecutableNotFound, graphviz.CalledProcessError:
             pass
     names = list(network)
     rows = [(_label(model, name), sorted(network.pred[name])) for name in names[:MOST_NODES]]

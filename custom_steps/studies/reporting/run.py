@@ -269,7 +269,7 @@ class Runs(list[Run]):
         super().__init__(runs)
         self.varied, self.failures = list(varied), dict(failures or {})
 
-    def where(self, **settings: Any) -> "Runs":
+    def where(self, **settings: Any) -> Runs:
         """Keep the runs made with these settings."""
         chosen = (run for run in self if all(run.settings.get(k) == v for k, v in settings.items()))
         return Runs(chosen, [name for name in self.varied if name not in settings])
@@ -306,12 +306,12 @@ class Runs(list[Run]):
         return pd.concat(keyed, ignore_index=True) if keyed else pd.DataFrame()
 
     @property
-    def converged(self) -> "Runs":
+    def converged(self) -> Runs:
         """The runs that passed every convergence check."""
         return Runs((run for run in self if run.converged), self.varied)
 
     @property
-    def unconverged(self) -> "Runs":
+    def unconverged(self) -> Runs:
         """The other runs."""
         return Runs((run for run in self if not run.converged), self.varied)
 

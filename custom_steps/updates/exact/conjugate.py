@@ -1,7 +1,5 @@
 """The conditionals that `structure.conjugacy` finds."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """The weights of a discrete variable's values, and the code that draws by them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 

@@ -1,7 +1,5 @@
 """What the exact families share, and the move that draws from any of them."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Joint draws of variables whose conditional is Gaussian, or can be made so."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """Discrete elements that are drawn, or summed out, by weighing every value."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace

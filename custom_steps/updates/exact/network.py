@@ -1,7 +1,5 @@
 """Discrete variables that are linked, as in a hidden chain or a Bayesian network."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property
 

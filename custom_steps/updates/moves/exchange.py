@@ -1,7 +1,5 @@
 """Moves for integers that an equation ties together."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

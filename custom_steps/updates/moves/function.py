@@ -1,7 +1,5 @@
 """A user's own algorithm as a move."""
 
-from __future__ import annotations
-
 from collections import namedtuple
 from collections.abc import Callable, Sequence
 from functools import cache

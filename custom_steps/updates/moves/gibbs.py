@@ -1,7 +1,5 @@
 """Draws from distributions that PyMC's graphs give."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from pytensor.tensor import TensorVariable

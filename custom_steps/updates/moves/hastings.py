@@ -1,7 +1,5 @@
 """Metropolis-Hastings with a proposal written as a PyMC distribution."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

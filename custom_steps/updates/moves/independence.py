@@ -1,7 +1,5 @@
 """An independence sampler for a few correlated variables."""
 
-from __future__ import annotations
-
 import math
 
 from custom_steps.compiler.code import Code, kernel_routine

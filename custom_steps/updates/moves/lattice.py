@@ -1,7 +1,5 @@
 """Moves for binary variables and Ising lattices."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Newton proposals for many independent elements at once."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from custom_steps.compiler.code import Code, kernel_routine

@@ -1,7 +1,5 @@
 """Proposals from the prior, which reach the parts of a support that small moves cannot."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Slice sampling."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

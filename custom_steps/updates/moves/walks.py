@@ -1,7 +1,5 @@
 """Metropolis-Hastings walks. A tuning constant that is left out adapts during tuning."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -105,7 +103,7 @@ class RandomWalk(Move):
                 _write_block(code, Block(free), self._fixed_axes(free, scales), report)
                 return
             spans = (x.upper - x.lower for x in free.variables)
-            walks = list(map(_SiteWalk, free.variables, scales, spans))
+            walks = list(map(_SiteWalk, free.variables, scales, spans, strict=True))
             for walk, x in zip(walks, free.variables, strict=True):
                 arrays = walk.proposal, x, walk.scale, np.full(x.size, int(x.discrete))
                 code.call(metropolis.propose_walk, RNG, *arrays, x.packing)
