@@ -59,7 +59,7 @@ class Inputs:
         for x, variable in self.ours.items():
             memory[variable][:] = self.values[x].ravel()
         # Numba's time grows faster than a routine's length.
-        for batch in itertools.batched(zip(flats, buffers, strict=True), 15):
+        for batch in itertools.batched(zip(flats, buffers, strict=True), 15, strict=False):
             code = Code()
             for flat, buffer in batch:
                 sources = (n.source for n in flat.value.walk() if isinstance(n, Read))
