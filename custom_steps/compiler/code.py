@@ -149,6 +149,11 @@ class Code(Precision):
         if op == "mul" and (gate := _gate_of(expr)) is not None:
             rest = alg.mul(*(arg for arg in args if arg != gate))
             return f"select({self._boolean(gate)}, {self._real(rest)}, 0.0)"
+        if op == "add" and len(args) == 2:
+            (c, a), (d, b) = map(alg.split_coefficient, args)
+            # The algebra multiplies c (a - b) out, and a fused multiply-add would then miss a = b.
+            if alg.number(c) not in (None, 1, -1) and alg.negate(c) == d and c.finite:
+                return f"{self._real(c)} * ({self._real(a)} - {self._real(b)})"
         if op in ("add", "mul"):
             return source.join(map(self._real, _grouped(expr)))
         if op in _ORDERS and not args[0].may_be_nan:

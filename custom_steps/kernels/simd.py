@@ -99,7 +99,8 @@ def gammaln(x: float) -> float:
     series = 1 / 12 - y * (
         1 / 360 - y * (1 / 1260 - y * (1 / 1680 - y * (1 / 1188 - y * (691 / 360360 - y / 156))))
     )
-    return (z - 0.5) * (log(z) - 1) + (_LOG_ROOT_TAU - 0.5) + series * inverse - log(skipped)
+    value = (z - 0.5) * (log(z) - 1) + (_LOG_ROOT_TAU - 0.5) + series * inverse - log(skipped)
+    return select((x == 1) | (x == 2), 0.0, value)  # Its two zeros stay exact.
 
 
 @inlined
