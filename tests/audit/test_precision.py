@@ -96,6 +96,7 @@ def test_a_function_whose_draws_round_is_refused():
 
 
 @both_runners
+@pytest.mark.slow
 def test_a_sparse_dirichlet(runner):
     y, gammaln = np.r_[70, 25, 5, np.zeros(97, int)], special.gammaln
     with pm.Model():

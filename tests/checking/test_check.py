@@ -92,6 +92,7 @@ def test_wrong_steps_fail_and_their_neighbours_do_not(toy, name, function, sympt
     assert symptom in table["note"][0]
 
 
+@pytest.mark.slow
 def test_the_uncorrected_jellyfish_sampler_fails_and_the_logit_walk_passes():
     with jellyfish_model() as model:
         steps = [cs.FunctionStep(model["N"], uncorrected_logit_walk), cs.LogitWalk(model["N"])]

@@ -138,6 +138,7 @@ def output(program, folder):
     return subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
 
 
+@pytest.mark.slow
 def test_a_second_process_draws_counts_from_the_cache(tmp_path):
     assert output(PREDICT, tmp_path) == output(PREDICT, tmp_path)
     assert int(output(LOAD_EACH, tmp_path)) > 10

@@ -79,6 +79,7 @@ def test_a_censored_weibull_regression():
     assert_weighted(draws, r, fit - (b0**2 + b1**2) / 200 - 0.1 * r)
 
 
+@pytest.mark.slow
 def test_every_chain_of_an_item_response_model_finds_the_bulk():
     rng = np.random.default_rng(5)
     slope, gap = rng.lognormal(0, 0.5, (15, 1)), rng.normal(size=80) - rng.normal(0, 2, (15, 1))

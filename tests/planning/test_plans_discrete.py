@@ -223,6 +223,7 @@ def test_elimination_of_random_networks_with_repeats(seed):
 
 
 @pytest.mark.parametrize("typical", [6, 45], ids=["within the window", "across its edge"])
+@pytest.mark.slow
 def test_unbounded_counts_with_imperfect_detection(typical):
     y = np.array([[1, 3], [2, 2], [0, 1], [4, 2], [3, 3], [1, 0]])
     with pm.Model():

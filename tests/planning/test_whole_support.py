@@ -81,6 +81,7 @@ def test_a_datum_far_from_spike_and_slab_is_right_or_loud(runner):
         assert_mean(posterior["x"][..., ::2] == 0, at_zero[::2])
 
 
+@pytest.mark.slow
 def test_the_rare_spike_of_a_far_datum_is_right_or_loud():
     # Its chance is 0.00018, and a chain enters it once in 30,000 sweeps. The Monte Carlo error can
     # only be estimated from many visits, so the run is long enough for over a hundred.
@@ -167,6 +168,7 @@ def test_a_switch_moves_with_the_counts_that_it_gates(runner):
     assert_mean(posterior["z"][..., :2], special.softmax(weights) @ (there / either))
 
 
+@pytest.mark.slow
 def test_a_chain_of_switches_moves_with_what_it_scales():
     move, y = np.array([[0.8, 0.2], [0.4, 0.6]]), np.array([0.1, 2.5, -0.4, 1.0])
     with pm.Model():
@@ -192,6 +194,7 @@ def test_a_chain_of_switches_moves_with_what_it_scales():
         (lambda: pm.Binomial.dist(50, 0.1), stats.binom(50, 0.1), 15, 17),
     ],
 )
+@pytest.mark.slow
 def test_counts_in_a_far_tail(base, exact, lower, upper):
     with pm.Model():
         pm.Truncated("x", base(), lower, upper, shape=2)
@@ -264,6 +267,7 @@ def test_an_angle_whose_mass_lies_across_the_cut():
         assert_weighted([chain > 0], mu > 0, fit)
 
 
+@pytest.mark.slow
 def test_a_threshold_moves_with_what_it_gates():
     with pm.Model():
         x = pm.Normal("x", 1, 1, shape=3)

@@ -123,6 +123,7 @@ def hierarchy_by_importance(genes, draws=400_000):
 
 
 @pytest.mark.parametrize("sampler", ["gibbs", "automatic"])
+@pytest.mark.slow
 def test_hierarchy_samplers(genes, sampler):
     mean, error = hierarchy_by_importance(genes)
     run = load("microarray_hierarchy").run(data=genes, prior="firm", sampler=sampler, draws=10_000)
@@ -177,6 +178,7 @@ def test_three_groups_samplers(chosen):
     assert_moments(stacked(run, "mu", "tau", "beta"), GROUPS_MEAN, GROUPS_SD)
 
 
+@pytest.mark.slow
 def test_the_exams_joint_proposal_on_data_that_suit_it():
     file = load("three_groups")
     run = file.run(sampler="joint")
