@@ -127,7 +127,6 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.slow
 def test_the_gradient_passes_through_loops_sums_and_matrices(shape):
     with pm.Model() as model:
         values = SHAPES[shape]()
