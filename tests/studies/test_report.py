@@ -144,6 +144,13 @@ def test_burn_in_waits_for_the_last_chain():
         {"posterior": {"x": noise()}, "warmup_posterior": {"x": warmup}}, save_warmup=True
     )
     assert Run(trace).burn_in == 31
+    trace["posterior"].attrs |= {"thin": 10, "tuning_steps": 505}
+    run = Run(trace, starts=[{"x": 7}] * 4)
+    assert run.burn_in == 5 + 310
+    assert run.effort == "4 chains of 5,000 sweeps after 505 discarded, thinned to 1 in 10."
+    history = run.history(run.element("x"))
+    assert history["draw"][[0, 1, -1]].values.tolist() == [0, 15, 5505]
+    assert (history[:, 0] == 7).all()
 
 
 @pytest.fixture

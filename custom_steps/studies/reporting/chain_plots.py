@@ -40,13 +40,13 @@ def traces(run: Run, elements: Sequence[Element]) -> Figure:
             axes.set_title(f"{axes.get_title()}, mean of {WINDOW} draws")
         shade_warmup(axes, run, history)
         # A wild start must not flatten the draws that count.
-        kept = history.sel(draw=slice(run.warmup.sizes.get("draw", 0), None))
+        kept = history.sel(draw=slice(run.discarded + 1, None))
         if kept.size and (reach := 2 * float(kept.max() - kept.min())) > 0:
             bottom, top = axes.get_ylim()
             axes.set_ylim(
                 max(bottom, float(kept.min()) - reach), min(top, float(kept.max()) + reach)
             )
-    return finish(figure, "draw")
+    return finish(figure, "sweep")
 
 
 def posteriors(run: Run, elements: Sequence[Element]) -> Figure:
@@ -96,7 +96,8 @@ def thinned(draws: xr.DataArray) -> xr.DataArray:
 
 def shade_warmup(axes: Axes, run: Run, history: xr.DataArray) -> None:
     """Grey the part of a plotted history that is warm-up."""
-    if end := min(run.warmup.sizes.get("draw", 0), int(history["draw"][-1])):
+    if history["draw"][0] <= run.discarded > 0:
+        end = min(run.discarded, int(history["draw"][-1]))
         axes.axvspan(0, end, color="0.92", zorder=0, label="warm-up, discarded")
 
 

@@ -24,7 +24,7 @@ from custom_steps.diagnostics import (
 )
 
 from .exact import exact_mean
-from .text import plain
+from .text import counted, plain
 
 SAMPLE = ("chain", "draw")
 MOST_ANSWERS = 12
@@ -74,6 +74,8 @@ class Run:
         The data set that the model was built on.
     caveat : str
         A warning to print beside the results.
+    starts : sequence of mapping, optional
+        The values that each chain was told to start at, by variable name.
     """
 
     trace: xr.DataTree
@@ -83,6 +85,7 @@ class Run:
     settings: dict[str, Any] = field(default_factory=dict)
     data: Any = None
     caveat: str = ""
+    starts: Sequence[Mapping[str, Any]] | None = None
     _estimates: dict[Element, Estimate] = field(default_factory=dict, repr=False)
 
     def __getitem__(self, label: str) -> Estimate:
@@ -112,6 +115,32 @@ class Run:
         """The name of each chain's start, where each has its own."""
         start = self.settings.get("start")
         return list(start) if isinstance(start, tuple) else [None] * self.posterior.sizes["chain"]
+
+    @property
+    def thin(self) -> int:
+        """The sweeps from one stored draw to the next."""
+        return int(self.trace["posterior"].attrs.get("thin", 1))
+
+    @property
+    def sweeps(self) -> int:
+        """The sweeps in each chain after the warm-up."""
+        return self.posterior.sizes["draw"] * self.thin
+
+    @property
+    def discarded(self) -> int:
+        """The sweeps of warm-up in each chain."""
+        stored = self.warmup.sizes.get("draw", 0) * self.thin
+        return int(self.trace["posterior"].attrs.get("tuning_steps", stored))
+
+    @property
+    def effort(self) -> str:
+        """A sentence on the chains, the sweeps kept and discarded, and the thinning."""
+        chains = counted(self.posterior.sizes["chain"], "chain")
+        discarded = f"{self.discarded:,}" if self.discarded else "none"
+        thinning = f"thinned to 1 in {self.thin:,}" if self.thin > 1 else "not thinned"
+        return (
+            f"{chains} of {counted(self.sweeps, 'sweep')} after {discarded} discarded, {thinning}."
+        )
 
     def size(self, name: str) -> int:
         """Count the scalars in a variable."""
@@ -171,12 +200,17 @@ class Run:
         return xr.Dataset() if group is None else group.to_dataset()
 
     def history(self, element: Element) -> xr.DataArray:
-        """Return a scalar's warm-up and draws, numbered from the start of the stored warm-up."""
+        """Return a scalar's warm-up and draws, numbered by their sweeps. A known start is at 0."""
         groups = [group for group in (self.warmup, self.posterior) if element.name in group]
         values = np.hstack([element.select(group).to_numpy() for group in groups], dtype=float)
-        end = self.warmup.sizes.get("draw", 0) + self.posterior.sizes["draw"]
-        coords = {"chain": self.posterior["chain"], "draw": range(end - values.shape[1], end)}
-        return xr.DataArray(values, dims=SAMPLE, coords=coords)
+        sweeps = self.discarded + self.sweeps - self.thin * np.arange(values.shape[1])[::-1]
+        is_whole = 0 < sweeps[0] < 2 * self.thin
+        if is_whole and self.starts and all(element.name in start for start in self.starts):
+            shape = self.posterior[element.name].shape[2:]
+            first = [np.broadcast_to(start[element.name], shape) for start in self.starts]
+            values = np.column_stack([[x.flat[element.position] for x in first], values])
+            sweeps = np.append(0, sweeps)
+        return xr.DataArray(values, {"chain": self.posterior["chain"], "draw": sweeps}, SAMPLE)
 
     @cached_property
     def listed(self) -> list[Element]:
@@ -217,17 +251,19 @@ class Run:
 
     @property
     def burn_in(self) -> int:
-        """The stored draws, warm-up included, until each chain has met each answer's 95% interval.
+        """The sweeps, warm-up included, until each chain has met each answer's 95% interval.
 
-        It is a floor on the burn-in needed, and means little in a run that has not converged.
+        It is a floor on the burn-in needed, and means little in a run that has not converged. Only
+        stored draws are seen, so thinning rounds it up.
         """
         arrivals = [0]
         for element in self.elements(limit=MOST_ANSWERS):
-            estimate, draws = self.estimate(element), self.history(element).to_numpy()
+            estimate, history = self.estimate(element), self.history(element)
             if np.isfinite(estimate.lower):
-                inside = (estimate.lower <= draws) & (draws <= estimate.upper)
-                arrivals += list(np.where(inside.any(1), inside.argmax(1) + 1, draws.shape[1]))
-        return int(max(arrivals))
+                inside = ((estimate.lower <= history) & (history <= estimate.upper)).to_numpy()
+                first = np.where(inside.any(1), inside.argmax(1), inside.shape[1] - 1)
+                arrivals.append(int(history["draw"][first.max()]))
+        return max(arrivals)
 
     def statistic(self, kind: str) -> dict[str, float]:
         """Return each step's mean ``"accept"`` or ``"scale"``, by the step's label."""
@@ -255,7 +291,7 @@ class Run:
 
 
 class Runs(list[Run]):
-    """The runs of a sweep, with the names of the settings that tell them apart.
+    """The runs of a grid, with the names of the settings that tell them apart.
 
     In a comparison, `failures` says why each of PyMC's samplers that has no run could not make one.
     """

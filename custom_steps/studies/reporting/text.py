@@ -20,7 +20,7 @@ HEADINGS = {
     "compile_seconds": "compile (s)",
     "sampling_seconds": "sampling (s)",
     "disagreement": "gap / MCSE",
-    "burn_in": "burn-in",
+    "burn_in": "burn-in (sweeps)",
 }
 FORMATS = {
     "rhat": ".3f",
@@ -57,6 +57,11 @@ def plain(value: object, digits: int = 4) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(plain(item, digits) for item in value)
     return MISSING if value is None else str(value)
+
+
+def counted(number: int, noun: str) -> str:
+    """Write "1 chain" or "4 chains"."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def inline(value: object, digits: int = 4) -> Markdown:
