@@ -3,6 +3,7 @@ from . import figures as figures
 from . import updates as updates
 from .bugs.reading import read_bugs as read_bugs
 from .checking.invariance import check as check
+from .decoding import read_text as read_text
 from .diagnostics import ConvergenceWarning as ConvergenceWarning
 from .distributions import Ising as Ising
 from .distributions import MarkovChain as MarkovChain

@@ -14,7 +14,16 @@ import lark
 import numpy as np
 import pandas as pd
 
-from custom_steps.bugs.text import BugsError, Problem, located, parse, read_text, require_size
+from custom_steps.bugs.rectangles import is_rectangle, read_rectangle
+from custom_steps.bugs.text import (
+    BugsError,
+    Problem,
+    as_typed,
+    located,
+    parse,
+    read_text,
+    require_size,
+)
 from custom_steps.symbolic.expressions import Array
 
 type Source = Mapping[str, Any] | pd.DataFrame | str | os.PathLike[str]
@@ -23,12 +32,13 @@ type Sources = Source | Sequence[Source] | None
 # A plain run of numbers is one token, or a large file would take minutes.
 _GRAMMAR = r"""
 start: (assignment ";"?)* -> dump
-    | call -> listed
+    | (_TITLE ":"?)? call -> listed
 assignment: (NAME | STRING) ("<-" | "=") value
 ?value: NUMBER -> number | NUMBER ":" NUMBER -> sequence | NUMBERS -> numbers
     | STRING -> text | NAME -> word | call
 call: NAME "(" [argument ("," argument)*] ")"
 argument: (NAME | STRING) "=" value | value
+_TITLE.2: /(data|inits)(?=:?\s+list\s*\()/i
 NUMBERS.2: /c\s*\([-+\d.eELNA,\s]+\)/
 NUMBER.1: /[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?L?|Inf\b)/
 NAME: /[A-Za-z.][A-Za-z0-9._]*/
@@ -143,10 +153,16 @@ def _parser() -> lark.Lark:
 
 def _read(path: Path) -> Mapping[str, Any]:
     text = read_text(path)
-    if not re.match(r"\s*\{", text):
-        if re.match(r"\s*\"?[\w.]*\"?(\[[^]]*\]|[,;\t]\s*\"?\w)", text):
-            raise BugsError(f"{path} seems to be a table. Read it with pandas, and pass that")
-        return parse(_parser(), text, path)
+    if re.match(r"\s*\{", text):
+        return _read_json(text, path)
+    if is_rectangle(text := as_typed(text)):
+        return read_rectangle(text, path)
+    if re.match(r"\s*\"?[\w.]*\"?[,;\t]\s*\"?\w", text):
+        raise BugsError(f"{path} seems to be a table. Read it with cs.read_table, and pass that")
+    return parse(_parser(), text, path)
+
+
+def _read_json(text: str, path: Path) -> Mapping[str, Any]:
     try:
         with located(path):
             return json.loads(text, object_pairs_hook=_once)
@@ -162,14 +178,16 @@ def _as_array(name: str, value: Any) -> Array:
     try:
         array = np.asarray(value)
         if array.dtype.kind in "OU":
-            array = np.where(pd.isna(array) | (array.astype(str) == "NA"), np.nan, array)
+            # R's jsonlite writes a missing number as "NA".
+            is_missing = pd.isna(array) | (array.astype(str) == "NA")
+            array = np.where(is_missing, np.nan, array.astype(object))
         if array.dtype.kind not in "biufOU":
             raise TypeError
         return array.astype(float)
-    except ValueError, TypeError:
-        raise Problem(
-            f"{name} must be a number, or an array of them with rows of one length"
-        ) from None
+    except (ValueError, TypeError) as error:
+        text = re.search("string to float: (.{,30})", str(error))
+        cause = f", and not {text[1]}" if text else " with rows of one length"
+        raise Problem(f"{name} must be a number, or an array of them{cause}") from None
 
 
 def read_values(

@@ -41,7 +41,7 @@ def read_bugs(
     path
         The file that holds the `model` block.
     data : dict, DataFrame or path, or a list of them, optional
-        Arrays with NaN for NA, or a file from R's `dump`, a WinBUGS `list(...)`, or JSON.
+        Arrays with NaN for NA, or a file from R's `dump`, WinBUGS or JSON.
     inits : the same, optional
         Where some or all of the stochastic nodes start, in every chain.
 

@@ -18,6 +18,7 @@ from custom_steps.bugs.distributions import CAR, family_of
 from custom_steps.bugs.layout import Latent, laid_out, layout
 from custom_steps.bugs.nodes import Piece, without_ones
 from custom_steps.bugs.spatial import Neighbours
+from custom_steps.bugs.supports import Range, require_support
 from custom_steps.bugs.tensors import Tensors
 from custom_steps.bugs.text import Problem
 from custom_steps.bugs.values import Dims, Value, describe, whole_numbers
@@ -77,6 +78,7 @@ class Variables:
         name, shape, dims = layout(self._model, piece)
         dist = self._dist(piece, shape, parameters, self._tensors.evaluator(piece))
         if is_observed(piece):
+            require_support(piece, parameters, self._truncation(piece))
             data = piece.array.values[piece.elements].reshape(shape)
             data = (
                 whole_numbers(data, f"each value of {piece.array.name}")
@@ -163,6 +165,13 @@ class Variables:
             except NotImplementedError:
                 raise Problem("it cannot be truncated") from None
         return change_dist_size(dist, batch)
+
+    def _truncation(self, piece: Piece) -> Range:
+        bounds, value = piece.relation.bounds, self._tensors.evaluator(piece).value
+        if bounds is None or not self._truncates(piece):
+            return None, None
+        lower, upper = (None if x is None else value(x) for x in (bounds.lower, bounds.upper))
+        return lower, upper
 
     def _truncates(self, piece: Piece) -> bool:
         """Censoring differs from truncation by a constant, where the data give all parameters."""

@@ -8,12 +8,12 @@ from typing import Any
 
 import lark
 
-from custom_steps.bugs.text import Problem, parse, read_text
+from custom_steps.bugs.text import BugsError, Problem, as_typed, parse, read_text
 
 DEEPEST = 100  # Brackets, operations or loops inside each other. A sum of many terms counts once.
 
 _GRAMMAR = r"""
-program: declarations [data] "model" [NAME] ";"? block -> program
+program: declarations [data] "model"i [NAME] ";"? block -> program
     | declarations block -> bare
 declarations: ("var" declaration ("," declaration)* ";"?)*
 declaration: NAME ["[" arguments "]"]
@@ -213,4 +213,6 @@ def _parser() -> lark.Lark:
 
 
 def read_program(path: Path) -> Program:
-    return parse(_parser(), read_text(path), path)
+    if not (text := read_text(path)).strip():
+        raise BugsError(f"{path}: the file is empty")
+    return parse(_parser(), as_typed(text), path)

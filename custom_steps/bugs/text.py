@@ -5,10 +5,23 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import lark
 
+from custom_steps import decoding
+
 MOST_ELEMENTS = 20_000_000  # In one array, and in the turns of one loop.
+# What a word processor or a printed page makes of the language's signs.
+_TYPOGRAPHY = str.maketrans(
+    {
+        "\N{MINUS SIGN}": "-",
+        "\N{EN DASH}": "-",
+        "\N{TILDE OPERATOR}": "~",
+        "\N{ASTERISK OPERATOR}": "*",
+        "\N{LEFTWARDS ARROW}": "<-",
+        "\N{LEFT DOUBLE QUOTATION MARK}": '"',
+        "\N{RIGHT DOUBLE QUOTATION MARK}": '"',
+    }
+)
 
 
 class BugsError(ValueError):
@@ -36,11 +49,14 @@ def require_size(count: float, what: str) -> None:
 
 
 def read_text(path: Path) -> str:
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    found = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=encodings, threshold=1)
-    if (text := found.best()) is None:
-        raise BugsError(f"{path}: this is not a text file; save it as plain text")
-    return "\n".join(str(text).splitlines())
+    try:
+        return decoding.read_text(path)
+    except UnicodeError as error:
+        raise BugsError(f"{path}: {error}") from None
+
+
+def as_typed(text: str) -> str:
+    return text.translate(_TYPOGRAPHY)
 
 
 def parse(parser: lark.Lark, text: str, path: Path) -> Any:

@@ -26,6 +26,9 @@ SPELLINGS = {
     'dimnames = list(c("a", "b"), NULL))',
     "WinBUGS": "list(y = structure(.Data = c(1, 2, NA, # a row\n 4, 5, -0.6), .Dim = c(2, 3)))",
     "dput": "list(y = structure(c(1, 4, 2, 5, NA, -0.6), dim = 2:3), label = 'x')",
+    "titled": "Data:\nlist(y = structure(c(1, 4, 2, 5, NA, \N{EN DASH}0.6), dim = 2:3))",
+    "rectangle": "# rows\ny[,1]\ty[, 3] x[] y[,2]\n1 NA 0 2\n\n4 -0.6 0 5\nEND\n",
+    "jsonlite": json.dumps({"y": [[1, 2, "NA"], [4, 5, -0.6]]}),
     "JSON": json.dumps({"y": [[1, 2, None], [4, 5, -0.6]]}),
 }
 
@@ -87,6 +90,7 @@ FAULTS = {
     "a[1:2] ~ dnorm(0, 1)": "a draw is a scalar, but a here is an array of 2",
     "gaps ~ dmulti(c(1, 1, 1), 9)": "only partly observed",
     "gaps[3] ~ dpois(1)": "each value of gaps must be a whole number, and not 2.5",
+    "a ~ dexp(1)\n gaps[3] ~ dbeta(a, 1)": r"line 2: .*gaps\[3\] is 2.5, but must be at most 1",
     "a ~ dexp(1)\n gaps[3] ~ dsum(a, 1)": "a sum of reals such as a cannot be observed",
     "data { a ~ dexp(1) } model { b ~ dexp(a) }": "a is random, and a data block",
     f"a <- {'exp(' * 5000}1{')' * 5000}": "nested more than 100 deep",
@@ -111,7 +115,13 @@ def test_a_fault_gets_one_line(text):
         ("y <- structure(1:5, dim = 2:3)", "2 x 3 is given 5 values"),
         ("", "holds no data"),
         ("x,y\n1,2", "seems to be a table"),
-        ("x[] y[]\n1 2\nEND", "seems to be a table"),
+        ("x[] y[]\n1 2\n1 951 2\nEND", "line 3: expected 2 values, and found 3"),
+        ("x[] y[]\n1 2,5\nEND", "line 2: '2,5' is neither NA nor a number"),
+        ("y[] y[]\n1 2\nEND", "line 1: a column is given twice"),
+        ("y[] y[,1]\n1 2\nEND", "differ in their number of subscripts"),
+        ("y[] x\n1 2\nEND", "'x' is no column"),
+        ('{"y": [1, "n/a"]}', "y must be a number, .* not 'n/a'"),
+        ("y <- 1\0", "not plain text"),
         ("y <- 1; y <- 2", "y is given twice"),
         ('{"y": [[1], [2, 3]]}', "y must be a number, or an array"),
         ('y <- c("a", "b")', "y must be a number"),
@@ -122,6 +132,33 @@ def test_a_fault_in_the_data(tmp_path, text, cause):
     (tmp_path / "data.R").write_text(text)
     with pytest.raises(ValueError, match=f"data.R.*{cause}"):
         cs.read_bugs(tmp_path / "model.bug", tmp_path / "data.R")
+
+
+@pytest.mark.parametrize(
+    ("distribution", "last", "cause"),
+    [
+        ("dbinom(p, n[i])", 4, "at most 3"),
+        ("dpois(p)", -1, "at least 0"),
+        ("dcat(n)", 0, "at least 1"),
+        ("dcat(n)", 3, "at most 2"),
+        ("dlnorm(p, 1)", 0, "above 0"),
+        ("dunif(p, n[i])", 3.5, "at most 3"),
+        ("dnorm(p, 1) T(1, )", 0.5, "at least 1"),
+        ("dnorm(p, 1)", np.inf, "finite"),
+    ],
+)
+def test_impossible_data_are_named(distribution, last, cause):
+    text = f"p ~ dbeta(1, 1)\n for (i in 1:2) {{ y[i] ~ {distribution} }}"
+    read(text, y=[1, 2], n=[9, 3])
+    with pytest.raises(ValueError, match=rf"line 2: .*y\[2\] is {last}, but must be {cause}"):
+        read(text, y=[1, last], n=[9, 3])
+
+
+def test_a_program_copied_from_a_page(tmp_path):
+    path = tmp_path / "model.bug"
+    text = "Model {\r a \N{TILDE OPERATOR} dexp(1)\r b <\N{MINUS SIGN} \N{EN DASH}2 * a }"
+    path.write_text(text, "utf-8")
+    assert evaluated(cs.read_bugs(path), {"a": 3.0}, ["b"])[1]["b"] == -6
 
 
 def test_the_command(tmp_path, monkeypatch, capsys):

@@ -2,20 +2,23 @@
 
 import csv
 import io
+import re
+import unicodedata
 import warnings
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from zipfile import BadZipFile
 
 import pandas as pd
+
+from custom_steps import read_text
 
 from .errors import DataError, DataWarning
 
 # Where two separators fit equally well the earlier wins: the later ones also occur inside cells.
 SEPARATORS = ("\t", ";", "|", ",", " ")
 HEADER_SEARCH_ROWS = 100
-SUMMARY_WORDS = r"(grand )?(totals?|sum|mean|average):?"
 
 type Rows = dict[int, list[str]]
 
@@ -28,7 +31,12 @@ class Grid:
     rows: Rows  # by row number, as an editor or a spreadsheet shows it; blank rows are left out
     separator: str | None = None
     fault: str | None = None  # why the split stopped before the end of the file
-    quoted: bool = False  # whether the last row starts with a quote, as R's row names do
+    quoted_rows: frozenset[int] = frozenset()
+
+    @property
+    def quoted(self) -> bool:
+        """Whether the last row starts with a quote, as R's row names do."""
+        return max(self.rows) in self.quoted_rows
 
     def error(self, cause: str, row: int | None = None, column: Hashable = None) -> DataError:
         return DataError(f"{self._place(row, column)}: {cause}")
@@ -55,22 +63,23 @@ class Grid:
         for number, row in rows.items():
             if len(row) < width or any(row[width:]):
                 raise self.error(
-                    f"expected {width} cells but found {len(row)}; write NA for a missing value, "
-                    "quote text that holds the separator, and remove notes",
+                    f"expected {width} cells but found {len(row)}; {self._remedy(number, width)}",
                     number,
                 )
-        cells = pd.DataFrame([row[:width] for row in rows.values()], index=list(rows), dtype=str)
-        self._refuse_summary_row(cells)
-        return cells
+        return pd.DataFrame([row[:width] for row in rows.values()], index=list(rows), dtype=str)
 
-    def _refuse_summary_row(self, cells: pd.DataFrame) -> None:
-        last = cells.iloc[-1]
-        for column, word in last[last.str.fullmatch(SUMMARY_WORDS, case=False)].items():
-            if (cells[column] == word).sum() == 1:
-                raise self.error(
-                    f"{word!r} looks like a summary of the rows above; delete or rename it",
-                    cells.index[-1],
-                )
+    def _remedy(self, number: int, width: int) -> str:
+        rest = [row for other, row in self.rows.items() if other >= number]
+        if all(len(row) < width for row in rest):
+            return (
+                "write NA for a missing value, or if the data end above it, delete it "
+                f"or pass footer={len(rest)}"
+            )
+        thousands = "remove spaces between thousands, " if self.separator == " " else ""
+        return (
+            f"write NA for a missing value, {thousands}quote text that holds the separator, "
+            "and remove notes"
+        )
 
 
 def filled_width(row: list[str]) -> int:
@@ -78,20 +87,26 @@ def filled_width(row: list[str]) -> int:
     return max((position + 1 for position, cell in enumerate(row) if cell), default=0)
 
 
-def read_grids(path: Path) -> list[Grid]:
+def read_grids(path: Path, footer: int | None) -> list[Grid]:
     """Every way to see the file that has content; the caller knows which makes sense."""
+    if footer is not None and footer < 0:
+        raise ValueError(f"footer must be a number of rows, not {footer}")
     try:
         if path.suffix.lower() in {".xlsx", ".xlsm"}:
             grids = list(_sheets(path))
         else:
-            text = path.read_text(encoding="utf-8-sig")
+            text = read_text(path)
             grids = [_split(path, text, separator) for separator in SEPARATORS]
     except OSError as error:
         raise DataError(f"{path}: cannot be read: {error.strerror or error}") from error
-    except UnicodeDecodeError as error:
-        raise DataError(f"{path}: is not UTF-8 text; save it as CSV UTF-8 or .xlsx") from error
+    except UnicodeError as error:
+        raise DataError(f"{path}: {error}, or as .xlsx") from error
     if not any(grid.rows for grid in grids):
         raise DataError(f"{path}: {grids[0].fault or 'the file is empty'}")
+    if footer:
+        grids = [replace(grid, rows=dict(list(grid.rows.items())[:-footer])) for grid in grids]
+        if not any(grid.rows for grid in grids):
+            raise DataError(f"{path}: footer={footer} leaves no rows")
     return [grid for grid in grids if grid.rows]
 
 
@@ -109,8 +124,9 @@ def _sheets(path: Path) -> Iterator[Grid]:
 
 
 def _split(path: Path, text: str, separator: str) -> Grid:
-    lines = io.StringIO(text)
-    source = (" ".join(line.split()) for line in lines) if separator == " " else lines
+    lines = list(io.StringIO(text))
+    # A no-break space is no separator: it joins the thousands of a number.
+    source = (re.sub(r"[ \t]+", " ", line.strip()) for line in lines) if separator == " " else lines
     # pandas.read_csv pads a short row, which would turn a lost cell into a missing outcome.
     reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True)
     rows: Rows = {}
@@ -122,13 +138,16 @@ def _split(path: Path, text: str, separator: str) -> Grid:
             number = reader.line_num + 1
     except csv.Error as error:
         fault = f"row {number} has a stray or unclosed quote ({error})"
-    quoted = text.rstrip().rpartition("\n")[2].startswith('"')
+    quoted = frozenset(number for number in rows if lines[number - 1].startswith('"'))
     return Grid(path, _without_blanks(rows), separator, fault, quoted)
 
 
 def _without_blanks(rows: Rows) -> Rows:
     """The rows without padding, blank rows, or empty columns to the left of everything."""
-    stripped = {number: [cell.strip() for cell in row] for number, row in rows.items()}
+    stripped = {
+        number: [unicodedata.normalize("NFC", cell.strip()) for cell in row]
+        for number, row in rows.items()
+    }
     filled = {number: row for number, row in stripped.items() if any(row)}
     margin = min((list(map(bool, row)).index(True) for row in filled.values()), default=0)
     return {number: row[margin:] for number, row in filled.items()}

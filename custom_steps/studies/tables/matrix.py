@@ -9,12 +9,31 @@ import pandas as pd
 
 from .errors import DataError
 from .grid import HEADER_SEARCH_ROWS, Grid, filled_width, read_grids
-from .numbers import flatten, is_missing, is_number, refuse_first, to_numbers, warn_of_missing
+from .names import Edge, are_names
+from .numbers import (
+    flatten,
+    is_missing,
+    is_number,
+    refuse_first,
+    refuse_split_thousands,
+    to_numbers,
+    warn_of_missing,
+)
+from .summaries import refuse_computed_row, refuse_named_summaries, refuse_summary_column
 
-WHOLE = "[0-9]+"
+# Such cells are values that are badly written, and not notes.
+VALUE_LIKE = re.compile(r"\W*\d.*|#.*|true|false|yes|no|-?inf", re.IGNORECASE)
 
 
-def read_matrix(path: str | Path, allow_missing: bool = True) -> pd.DataFrame:
+def read_matrix(
+    path: str | Path,
+    allow_missing: bool = True,
+    *,
+    header: bool | None = None,
+    row_names: bool | None = None,
+    decimal: str | None = None,
+    footer: int | None = None,
+) -> pd.DataFrame:
     """Read a matrix of numbers, with or without a header and row names.
 
     Parameters
@@ -23,6 +42,10 @@ def read_matrix(path: str | Path, allow_missing: bool = True) -> pd.DataFrame:
         A CSV, TSV, whitespace-separated or .xlsx file, such as R's ``write.table`` writes.
     allow_missing
         Whether the values are outcomes, so that missing ones stay as NaN for PyMC to impute.
+    header, row_names
+        Whether the first row names the columns, and whether the first column names the rows.
+    decimal, footer
+        As for `read_table`.
 
     Returns
     -------
@@ -32,40 +55,49 @@ def read_matrix(path: str | Path, allow_missing: bool = True) -> pd.DataFrame:
     Raises
     ------
     DataError
-        If the file is ambiguous or holds anything but numbers.
+        If the file is ambiguous or a value is not a number.
+
+    Warns
+    -----
+    DataWarning
+        If values are missing, or columns of text are left out.
     """
-    grid = _choose(read_grids(Path(path)))
+    grid = _choose(read_grids(Path(path), footer))
     width = _width(grid)
-    header, first_row = _find_header(grid, width)
-    cells = grid.body(first_row, width)
-    top = cells if is_number(grid.rows[first_row][0]) else cells.iloc[:, 1:]
-    if header is None and _numbers_are_names(grid, top.iloc[0], top.iloc[1:], "first row"):
-        header, cells = cells.iloc[0].tolist(), cells.iloc[1:]
+    heading, first_row = _find_header(grid, width, header)
+    body = grid.body(first_row, width)
+    if footer is None:
+        refuse_named_summaries(grid, body)
+    if row_names is None:
+        _refuse_split_thousands(grid, body, header)
+    notes = [column for column in body.columns[1:] if _is_text(body[column])]
+    if heading is None and header is None:
+        header = _first_row_is_names(grid, body.drop(columns=notes))
+    if heading is None and header:
+        heading, body = grid.rows[first_row][:width], grid.body(first_row + 1, width)
 
-    corner_is_empty = header is not None and (len(header) < width or not header[0])
-    named = cells[0].map(_is_value).mean() <= 0.5 or _numbers_are_names(
-        grid, cells[0], cells.iloc[:, 1:], "first column", corner_is_empty
-    )
-    row_names = _row_names(grid, cells[0]) if named else _counted(len(cells))
-    cells = cells.iloc[:, int(named) :]
-    count = cells.shape[1]
-    cells.columns = pd.Index(
-        header[-count:] if header and len(header) >= count else _counted(count)
-    )
+    cells, names = body.drop(columns=notes), None
+    if _first_column_is_names(grid, cells, heading, width) if row_names is None else row_names:
+        cells, names = cells.iloc[:, 1:], body[0]
+    elif heading and len(heading) < width and not header:
+        heading = None  # It was a title.
+    elif row_names is None and notes and body[notes[0]].is_unique and all(body[notes[0]]):
+        names = body[notes.pop(0)]
+    headings = _padded(heading, width)
+    cells.columns = _column_names(grid, cells.columns, headings)
+    if notes:
+        left_out = ", ".join(repr(headings[at]) if heading else str(at + 1) for at in notes)
+        grid.warn(f"columns of text are left out: {left_out}")
 
-    if "" in cells.columns and any(cells.columns):
-        raise grid.error(
-            f"column {list(cells.columns).index('') + 1 + named} has no name, though others have; "
-            "name it if it holds values, and put it first, as whole numbers or text, if it holds "
-            "row names"
-        )
-
-    values = to_numbers(grid, cells)
+    values = to_numbers(grid, cells, decimal)
+    refuse_summary_column(grid, values)
+    if footer is None:
+        refuse_computed_row(grid, body, values)
     if not allow_missing:
         flat = flatten(cells)
         refuse_first(grid, flat, flat.map(is_missing), "is a missing value; this model takes none")
     warn_of_missing(grid, values.isna())
-    matrix = values.set_axis(row_names)
+    matrix = values.set_axis(_counted(len(body)) if names is None else _row_names(grid, names))
     matrix.attrs["source"] = str(path)
     return matrix
 
@@ -112,8 +144,11 @@ def _share_of_values(row: list[str]) -> float:
 
 
 def _choose(grids: list[Grid]) -> Grid:
-    def score(grid: Grid) -> float:
-        return median_high(map(_share_of_values, islice(grid.rows.values(), HEADER_SEARCH_ROWS)))
+    def score(grid: Grid) -> tuple[float, bool]:
+        rows = list(islice(grid.rows.values(), HEADER_SEARCH_ROWS))
+        # 1,5 200 is more likely 1.5 and 200 than 1 and 5200.
+        has_spaces = any(" " in cell for cell in rows[-1][1:])
+        return median_high(map(_share_of_values, rows)), not has_spaces
 
     def has_values(grid: Grid) -> bool:
         return any(map(_share_of_values, grid.rows.values()))
@@ -132,53 +167,86 @@ def _width(grid: Grid) -> int:
     return min(usual, max(map(filled_width, grid.rows.values())))
 
 
-def _find_header(grid: Grid, width: int) -> tuple[list[str] | None, int]:
+def _find_header(grid: Grid, width: int, header: bool | None) -> tuple[list[str] | None, int]:
     """The header, if the layout shows one, and the number of the first row below it."""
     headers: list[list[str]] = []
-    rows_are_named = not _is_value(grid.rows[max(grid.rows)][0])
+    rows_are_named = not _is_value(grid.rows[max(grid.rows)][0]) or (
+        grid.quoted and grid.separator == " "
+    )
     for number, row in grid.rows.items():
         share, length = _share_of_values(row), filled_width(row)
-        skips_corner = (len(row) == width - 1 and rows_are_named) or (
-            length == width and not row[0]
-        )
-        if skips_corner and not headers and _distinct_whole_numbers(pd.Series(row[1:length])):
-            headers.append(row[:length])
+        skips_corner = len(row) == width - 1 or (length == width and not row[0])
+        may_be_names = rows_are_named and _is_value(row[0]) and len(set(row)) == len(row)
+        expected = may_be_names if header is None else header
+        if skips_corner and expected and share and not headers:
+            headers.append(row[:width])
         elif share > 0.5 or is_number(row[0]) or (share and len(row) == width):
             break
-        elif length in {width - 1, width} and (length > 1 or len(row) == 1):
+        elif length in {width - 1, width} and (length > 1 or len(row) == 1) and header is not False:
             if headers and len(headers[-1]) == width == length and grid.separator != " ":
-                raise grid.error("a second row of text; a matrix has one header row", number)
+                cause = "a second row of text, such as units; a matrix has one header row"
+                raise grid.error(cause, number)
             headers.append(row[:length])
     return (headers[-1] if headers else None), number
 
 
-def _distinct_whole_numbers(cells: pd.Series) -> bool:
-    return cells.is_unique and all(re.fullmatch(WHOLE, cell) for cell in cells)
+def _refuse_split_thousands(grid: Grid, body: pd.DataFrame, header: bool | None) -> None:
+    above = grid.rows.get(body.index[0] - 1) if header is not False else None
+    surplus = body.shape[1] - len(above) if above else 0
+    refuse_split_thousands(grid, body, surplus, "if they are two, pass row_names=True or False")
 
 
-def _numbers_are_names(
-    grid: Grid, edge: pd.Series, rest: pd.DataFrame, where: str, expected: bool = False
-) -> bool:
-    """Whether the first row or column holds names that are numbers: R counts its rows."""
-    if not _distinct_whole_numbers(edge) or rest.empty:
+def _is_text(cells: pd.Series) -> bool:
+    """Whether a column holds notes or names, and nothing that was meant as a number."""
+    if any(map(is_number, cells)):
         return False
-    if expected:
+    filled = [cell for cell in cells if not is_missing(cell)]
+    return sum(bool(VALUE_LIKE.fullmatch(cell)) for cell in filled) < len(filled) / 2
+
+
+def _first_row_is_names(grid: Grid, body: pd.DataFrame) -> bool:
+    corner, *others = body[0]
+    if corner and _is_value(corner):
+        return are_names(grid, Edge("header", body.iloc[0], body.iloc[1:]))
+    return are_names(grid, Edge("header", body.iloc[0, 1:], body.iloc[1:, 1:], corner, others))
+
+
+def _first_column_is_names(
+    grid: Grid, body: pd.DataFrame, header: list[str] | None, width: int
+) -> bool:
+    if body[0].map(_is_value).mean() <= 0.5:
         return True
-    steps = edge.map(int).diff().dropna()
-    counts_up = int(edge.iloc[0]) <= 1 and bool((steps == 1).all())
-    among_decimals = flatten(rest).str.contains("[.,]").mean() > 0.5
-    if counts_up and among_decimals:
-        return True
-    if among_decimals or (counts_up and len(edge) >= 5):
+    corner, *others = (_padded(header, width)[at] for at in body.columns)
+    edge = Edge("row_names", body[0], body.iloc[:, 1:].T, corner if header else None, others)
+    return are_names(grid, edge)
+
+
+def _padded(header: list[str] | None, width: int) -> list[str]:
+    """A heading for each column. R gives none to the first."""
+    return ([""] * width + (header or []))[-width:]
+
+
+def _column_names(grid: Grid, positions: pd.Index, headings: list[str]) -> pd.Index:
+    if positions.empty:
+        raise grid.error("found no column of numbers")
+    names = [headings[at] for at in positions]
+    if not any(names):
+        return _counted(len(positions))
+    if "" in names:
         raise grid.error(
-            f"the {where} ({', '.join(edge[:3])}, ...) may be names or values; start each name "
-            "with a letter, or write one value with a decimal mark"
+            f"column {positions[names.index('')] + 1} has no name, though others have; name it if "
+            "it holds values, or put it first and pass row_names=True"
         )
-    return False
+    return pd.Index(names)
 
 
 def _row_names(grid: Grid, names: pd.Series) -> pd.Index:
     cells = flatten(names.to_frame("row names"))
     refuse_first(grid, cells, cells == "", "is a missing row name")
-    refuse_first(grid, cells, cells.duplicated(), "names an earlier row too")
+    refuse_first(
+        grid,
+        cells,
+        cells.duplicated(),
+        "names an earlier row too; rename it, or pass row_names=False if these are values",
+    )
     return pd.Index(names.tolist())

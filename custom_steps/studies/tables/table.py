@@ -1,6 +1,7 @@
 """A table with named columns, each of a declared kind."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from itertools import islice, pairwise
@@ -8,8 +9,18 @@ from pathlib import Path
 
 import pandas as pd
 
+from .dates import refuse_dates, to_dates
 from .grid import HEADER_SEARCH_ROWS, Grid, filled_width, read_grids
-from .numbers import flatten, is_number, refuse_first, to_numbers, warn_of_missing
+from .numbers import (
+    flatten,
+    is_counted,
+    is_number,
+    refuse_first,
+    refuse_split_thousands,
+    to_numbers,
+    warn_of_missing,
+)
+from .summaries import refuse_computed_row, refuse_named_summaries
 
 
 @dataclass(frozen=True)
@@ -36,7 +47,15 @@ OUTCOMES = {
 DOMAINS = COMPLETE | OUTCOMES
 
 
-def read_table(path: str | Path, columns: Mapping[str, str]) -> pd.DataFrame:
+def read_table(
+    path: str | Path,
+    columns: Mapping[str, str],
+    *,
+    decimal: str | None = None,
+    date_format: str | None = None,
+    row_names: bool | None = None,
+    footer: int | None = None,
+) -> pd.DataFrame:
     """Read the named columns of a CSV, TSV, whitespace-separated or .xlsx file.
 
     Parameters
@@ -49,6 +68,15 @@ def read_table(path: str | Path, columns: Mapping[str, str]) -> pd.DataFrame:
         ``"count outcome"`` and ``"binary outcome"`` may have missing values, which stay as NaN
         for PyMC to impute. ``"label"`` is text, returned as a categorical in order of first
         appearance: ``.cat.categories`` are the coords and ``.cat.codes`` the indices.
+        ``"date"`` is a date, with or without a time.
+    decimal
+        ``"."`` or ``","``. The other mark may then group thousands.
+    date_format
+        How the dates are written, in the codes of ``strptime``, such as ``"%d/%m/%Y"``.
+    row_names
+        Whether each row starts with a name that the header skips, as from R's ``write.table``.
+    footer
+        How many rows at the end are not data, such as totals and notes. Blank rows do not count.
 
     Raises
     ------
@@ -60,36 +88,49 @@ def read_table(path: str | Path, columns: Mapping[str, str]) -> pd.DataFrame:
     DataWarning
         If outcomes are missing, or labels differ only in case or spacing.
     """
-    kinds = [*DOMAINS, "label"]
+    kinds = [*DOMAINS, "label", "date"]
     if not columns or any(kind not in kinds for kind in columns.values()):
         raise ValueError(f"columns must map each name to one of {kinds}, not {columns}")
-    grid, header_row = _find_header(read_grids(Path(path)), columns)
-    cells = _named_cells(grid, header_row, columns)
-    numbers = to_numbers(grid, cells[[name for name in columns if columns[name] != "label"]])
-    table = {
-        name: _labels(grid, cells[name])
-        if kind == "label"
-        else _checked(grid, cells[name], numbers[name], kind)
-        for name, kind in columns.items()
-    }
-    return pd.DataFrame(table).reset_index(drop=True)
+    grid, header_row = _find_header(read_grids(Path(path), footer), columns, row_names)
+    body, positions = _body(grid, header_row, columns, row_names)
+    if footer is None:
+        refuse_named_summaries(grid, body)
+    cells = body[positions].set_axis(list(columns), axis=1)
+    numeric = cells[[name for name in columns if columns[name] in DOMAINS]]
+    refuse_dates(grid, numeric)
+    numbers = to_numbers(grid, numeric, decimal)
+    if footer is None:
+        refuse_computed_row(grid, body, numbers)
+
+    def column(name: str) -> pd.Series:
+        match columns[name]:
+            case "label":
+                return _labels(grid, cells[name])
+            case "date":
+                return to_dates(grid, cells[name], date_format)
+            case kind:
+                return _checked(grid, cells[name], numbers[name], kind)
+
+    return pd.DataFrame({name: column(name) for name in columns}).reset_index(drop=True)
 
 
 def _loosely(name: str) -> str:
     """A name without what people vary freely: Body weight, body_weight and R's Body.weight."""
-    return re.sub(r"[\s._#-]+", "", name).casefold()
+    return re.sub(r"[\s._#-]+", "", unicodedata.normalize("NFC", name)).casefold()
 
 
-def _find_header(grids: list[Grid], names: Collection[str]) -> tuple[Grid, int]:
+def _find_header(
+    grids: list[Grid], names: Collection[str], row_names: bool | None
+) -> tuple[Grid, int]:
     """The grid and the row that name most of the wanted columns."""
     wanted = {_loosely(name) for name in names}
 
-    def rank(candidate: tuple[Grid, int, int]) -> tuple[int, bool, bool]:
+    def rank(candidate: tuple[Grid, int, int]) -> tuple[int, bool, bool, bool]:
         grid, number, next_number = candidate
         row, below = grid.rows[number], grid.rows[next_number]
         # A title may mention the columns too, but the row below does not line up with it.
-        lines_up = len(below) - len(row) in {0, 1}
-        return len(wanted & set(map(_loosely, row))), lines_up, len(row) > 1
+        lines_up = len(below) - len(row) in ({1} if row_names else {0, 1})
+        return len(wanted & set(map(_loosely, row))), not grid.fault, lines_up, len(row) > 1
 
     candidates = [
         (grid, *pair)
@@ -103,16 +144,21 @@ def _find_header(grids: list[Grid], names: Collection[str]) -> tuple[Grid, int]:
     return grid, number
 
 
-def _named_cells(grid: Grid, header_row: int, names: Collection[str]) -> pd.DataFrame:
+def _body(
+    grid: Grid, header_row: int, names: Collection[str], row_names: bool | None
+) -> tuple[pd.DataFrame, list[int]]:
+    """All the cells below the header, and the position of each name's column among them."""
     header = grid.rows[header_row]
     header = header[: filled_width(header)]
     positions = [_position(grid, header, name, names) for name in names]
     below = [row for number, row in grid.rows.items() if number > header_row]
-    offset = int(_has_unnamed_row_names(grid, below, len(header)))
-    cells = grid.body(header_row + 1, len(header) + offset)
+    named = _has_unnamed_row_names(grid, below, len(header)) if row_names is None else row_names
+    cells = grid.body(header_row + 1, len(header) + named)
+    if named and row_names is None:
+        refuse_split_thousands(grid, cells, 1, "pass row_names=True if each row starts with a name")
     if cells.shape[1] == 1:
-        _refuse_gaps(grid, cells.index, *names)
-    return cells[[position + offset for position in positions]].set_axis(list(names), axis=1)
+        _refuse_gaps(grid, [header_row, *cells.index], *names)
+    return cells, [position + named for position in positions]
 
 
 def _position(grid: Grid, header: list[str], name: str, names: Collection[str]) -> int:
@@ -140,11 +186,10 @@ def _has_unnamed_row_names(grid: Grid, rows: list[list[str]], header_width: int)
     # Decimal commas among commas, or an unnamed last column, also give each row a cell too many.
     if grid.separator in {",", None}:
         return grid.quoted
-    counted = names == [str(i + 1) for i in range(len(names))]
-    return grid.quoted or counted or not any(map(is_number, names))
+    return grid.quoted or is_counted(pd.Series(names)) or not any(map(is_number, names))
 
 
-def _refuse_gaps(grid: Grid, rows: pd.Index, name: str) -> None:
+def _refuse_gaps(grid: Grid, rows: list[int], name: str) -> None:
     """In a file of one column, a blank row is also how a spreadsheet saves an empty cell."""
     for above, below in pairwise(rows):
         if below > above + 1:
@@ -164,7 +209,6 @@ def _checked(grid: Grid, text: pd.Series, values: pd.Series, kind: str) -> pd.Se
 
 
 def _labels(grid: Grid, text: pd.Series) -> pd.Series:
-    text = text.str.normalize("NFC")
     cells = flatten(text.to_frame())
     refuse_first(grid, cells, cells.isin(["", "NA", "#N/A"]), "is a missing label")
     labels = text.drop_duplicates()
