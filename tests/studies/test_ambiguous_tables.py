@@ -137,6 +137,7 @@ def test_columns_of_text_in_a_matrix(read):
     [
         "Mean,7.3,18\nSD,4.5,19.2",
         "\nMEAN (g),7.3,18\nStd. dev.,4.5,19.2\nn,3,3\nSource: made up,,",
+        "Mean,7.3,18\nLower,2,-4\nUpper,12,40",
         "SD,4.5,19.2",
         "Min,3,5\nMax,12,40",
         ",22,54",

@@ -22,7 +22,9 @@ ABBREVIATION = _titles(
     r"s\.?d|s\.?e|s\.?e\.?m|cv ?%?|var|n|count|min(imum)?|max(imum)?|range|iqr|q[13]"
     "|[0-9]+ ?%( ci)?"
 )
-STATISTICS = ["std", "sem", "var", "count", "min", "max"]
+MOST_EXTRA_ROWS = 20
+CENTRES = ["sum", "mean", "median"]
+SPREADS = ["std", "sem", "var", "count", "min", "max"]
 ROUNDING = 0.05  # A sheet saves its summaries as it shows them, perhaps to two digits.
 
 
@@ -37,20 +39,29 @@ def refuse_named_summaries(grid: Grid, body: pd.DataFrame) -> None:
 
 
 def refuse_computed_row(grid: Grid, body: pd.DataFrame, values: pd.DataFrame) -> None:
-    """Refuse a last row with no clear title, if its numbers follow from those above it."""
-    values = values.loc[:, values.iloc[-1].notna().to_numpy()]
-    above, last = values.iloc[:-1], values.iloc[-1]
-    # With fewer terms or columns, a match could easily be chance.
-    columns = (above.fillna(0).ne(0).sum() >= 3).sum()
-    lacks_a_cell = (body.iloc[-1].eq("") & body.iloc[:-1].ne("").all()).any()
-    if columns >= (1 if lacks_a_cell else 2) and np.allclose(above.sum(), last, atol=0):
-        _refuse(grid, body, 1, "its numbers are the totals of the rows above")
-    for column, title in body.iloc[-1].items():
-        if columns and ABBREVIATION.fullmatch(title) and (body[column] == title).sum() == 1:
-            count = len(_last_titles(body, column))
-            summaries = values.iloc[:-count].agg(STATISTICS)
-            if count < len(body) and np.isclose(summaries, last, ROUNDING, 0).all(axis=1).any():
+    """Refuse a row near the end whose title leaves doubt, if it follows from the rows above."""
+
+    def is_computed(position: int, statistics: list[str], tolerance: float, columns: int) -> bool:
+        given = values.iloc[position].notna().to_numpy()
+        own, above = values.iloc[position, given], values.iloc[:position, given]
+        # With fewer terms or columns, a match could easily be chance.
+        if (above.fillna(0).ne(0).sum() >= 3).sum() < columns:
+            return False
+        return bool(np.isclose(above.agg(statistics), own, tolerance, 0).all(axis=1).any())
+
+    for count in range(min(len(body), MOST_EXTRA_ROWS), 0, -1):
+        for column, title in body.iloc[-count].items():
+            if not _is_title(title) or (body[column] == title).sum() > 1:
+                continue
+            # A title such as N or 10% among the data means nothing.
+            is_telling = SUMMARY.fullmatch(title) or count == len(_last_titles(body, column))
+            statistics = CENTRES + SPREADS if SUMMARY.fullmatch(title) else SPREADS
+            if is_telling and is_computed(-count, statistics, ROUNDING, 1):
                 _refuse(grid, body, count, f"{title!r} looks like a summary of the rows above")
+
+    lacks_a_cell = (body.iloc[-1].eq("") & body.iloc[:-1].ne("").all()).any()
+    if is_computed(-1, ["sum"], 1e-5, 1 if lacks_a_cell else 2):
+        _refuse(grid, body, 1, "its numbers are the totals of the rows above")
 
 
 def refuse_summary_column(grid: Grid, values: pd.DataFrame) -> None:
@@ -66,17 +77,20 @@ def refuse_summary_column(grid: Grid, values: pd.DataFrame) -> None:
                 raise grid.error(cause, column=name)
 
 
+def _is_title(cell: str) -> bool:
+    return bool(SUMMARY.fullmatch(cell) or ABBREVIATION.fullmatch(cell))
+
+
 def _last_titles(body: pd.DataFrame, column: int) -> list[str]:
     """A column's cells from the first of the titles that end it, with any notes among them."""
 
-    def is_title(cell: str) -> bool:
-        return bool(SUMMARY.fullmatch(cell) or ABBREVIATION.fullmatch(cell))
-
     def is_extra(row: np.ndarray) -> bool:
-        return is_title(row[column]) or np.count_nonzero(row) == 1 < len(row)
+        return _is_title(row[column]) or np.count_nonzero(row) == 1 < len(row)
 
-    extras = [row[column] for row in takewhile(is_extra, body.tail(20).to_numpy()[::-1])]
-    return list(dropwhile(lambda cell: not is_title(cell), reversed(extras)))
+    extras = [
+        row[column] for row in takewhile(is_extra, body.tail(MOST_EXTRA_ROWS).to_numpy()[::-1])
+    ]
+    return list(dropwhile(lambda cell: not _is_title(cell), reversed(extras)))
 
 
 def _refuse(grid: Grid, body: pd.DataFrame, count: int, cause: str) -> None:
