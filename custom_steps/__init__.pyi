@@ -28,6 +28,7 @@ from .studies.comparison.race import compare as compare
 from .studies.comparison.race import plot_comparison as plot_comparison
 from .studies.modelfiles.loading import load_model as load_model
 from .studies.modelfiles.pages import worked_page as worked_page
+from .studies.modelfiles.settings import grid as grid
 from .studies.modelfiles.settings import sweep as sweep
 from .studies.modelfiles.study import Study as Study
 from .studies.reporting.exact import Marginal as Marginal

@@ -28,8 +28,7 @@ def dirichlet_mixture(counts, alpha):
     }
     return marginals | {
         "p": [marginal.mean for marginal in marginals.values()],
-        "z_AA": weight @ z_aa,
-        "z_BB": weight @ z_bb,
+        "z": [weight @ z_aa, weight @ z_bb],
     }
 
 

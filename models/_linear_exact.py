@@ -52,3 +52,9 @@ def posterior(design, y, variance, shape, rate):
     mean = (variance * singular * projected * tau[:, None] / inflation) @ right
     unseen = variance * np.round(1 - (right**2).sum(axis=0), 12)  # with fewer values than b has
     return Mixture(tau, log_weight, mean, np.sqrt(variance / inflation @ right**2 + unseen))
+
+
+def one_gene(x, y):
+    """The posterior of a microarray gene taken alone: a regression on 1 and +-1."""
+    sign = np.repeat([1.0, -1.0], [len(x), len(y)])
+    return posterior(np.column_stack([sign**2, sign]), np.r_[x, y], 100, 0.01, 0.01)

@@ -9,7 +9,10 @@ import xarray as xr
 
 @dataclass(frozen=True)
 class Network:
-    """Nodes, listed parents first, with their probability tables and the values seen."""
+    """Nodes, listed parents first, with their probability tables and the values seen.
+
+    A node's table has an axis for each parent, and then its own.
+    """
 
     parents: dict[str, list[str]]
     tables: dict[str, np.ndarray]
@@ -53,3 +56,8 @@ def blanket_check(network):
         gap = abs(local / local.sum(node) - joint / joint.sum(node)).max()
         blanket = ", ".join(name for name in local.dims if name != node)
         yield {"node": node, "Markov blanket": blanket, "largest difference": float(gap)}
+
+
+def binary(chance):
+    """Return the table of a node that is 1 with these probabilities, and otherwise 0."""
+    return np.stack([1 - np.array(chance), chance], axis=-1)

@@ -19,7 +19,8 @@ def test_the_wheel_is_one_package_that_finds_its_models(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site)
     assert [path.name for path in site.iterdir() if path.suffix != ".dist-info"] == ["custom_steps"]
-    for file in ("data/rats.csv", "models/toy_normal.md", "studies/reporting/page.html"):
+    beside = ["models/toy_normal.md", "models/toy_normal.study.py", "models/_rats_data.py"]
+    for file in ("data/rats.csv", "studies/reporting/page.html", *beside):
         assert (site / "custom_steps" / file).is_file()
 
     code = "from custom_steps.studies.modelfiles.catalogue import find; print(find('ising'))"

@@ -135,7 +135,7 @@ def test_hierarchy_samplers(genes, sampler):
 def test_the_stated_hierarchy_is_labelled_and_never_run_unasked():
     file = load("microarray_hierarchy")
     assert "no posterior" in file.run(prior="stated", genes=200, draws=20, tune=20).caveat
-    unasked = [{}, file.comparison, *(run for runs in file.sweeps.values() for run in runs)]
+    unasked = [{}, file.comparison, *(run for runs in file.grids.values() for run in runs)]
     assert all(file.resolve(chosen)["prior"] != "stated" for chosen in unasked)
 
 

@@ -73,16 +73,20 @@ def test_blood_types_exact_answers():
     marginals = [answers[name] for name in ("p_A", "p_B", "p_O")]
     assert [marginal.mean for marginal in marginals] == pytest.approx(ALLELE_MEAN)
     assert [marginal.sd for marginal in marginals] == pytest.approx(ALLELE_SD, rel=1e-5)
-    assert [answers["z_AA"], answers["z_BB"]] == pytest.approx([23.652006, 1.274534])
+    assert answers["z"] == pytest.approx([23.652006, 1.274534])
 
 
 @every_sampler("blood_types")
 def test_blood_types(sampler):
     draws = load("blood_types").run(sampler=sampler).posterior
     assert_moments(draws["p"], ALLELE_MEAN, ALLELE_SD)
-    if sampler == "gibbs":
-        assert_mean(draws["z_AA"], 23.652006)
-        assert_mean(draws["z_BB"], 1.274534)
+    assert_mean(draws["z"], [23.652006, 1.274534])
+
+
+def test_blood_types_without_the_genotypes():
+    draws = load("blood_types").run(sampler="direct", genotypes=False).posterior
+    assert "z" not in draws
+    assert_moments(draws["p"], ALLELE_MEAN, ALLELE_SD)
 
 
 def test_blood_types_with_an_unseen_type_and_another_prior():

@@ -60,6 +60,7 @@ def test_ising_exact_answer_against_enumeration(beta):
         ("toy_normal", {"sampler": "multiplicative", "data": TOY_X}),
         ("jellyfish", {}),
         ("ising", {"size": 8}),
+        ("ising", {"size": 8, "sampler": "metropolis", "thin": 10}),
     ],
 )
 def test_a_run_matches_the_exact_answers(name, settings):

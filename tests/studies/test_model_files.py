@@ -13,6 +13,8 @@ import custom_steps as cs
 from custom_steps.studies.cli import main
 from custom_steps.studies.comparison import samplers
 from custom_steps.studies.modelfiles import gallery
+from custom_steps.studies.modelfiles.prose import Prose
+from custom_steps.studies.reporting.document import Document
 
 MODEL = '''"""A normal mean."""
 import pymc as pm
@@ -76,7 +78,7 @@ def test_listing_and_help_do_not_import_pymc():
     code = "import sys, custom_steps.studies.cli as c; c.main(['list'])\n"
     code += "assert 'numpy' not in sys.modules"
     listing = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
-    assert b"toy_normal" in listing and b"_ising_exact" not in listing
+    assert b"toy_normal" in listing and b"_ising_exact" not in listing and b".study" not in listing
 
 
 def test_run_writes_a_report_and_a_trace_and_keeps_them(file, capsys):
@@ -94,7 +96,7 @@ def test_run_writes_a_report_and_a_trace_and_keeps_them(file, capsys):
     assert (file.parent / "o/report.html").read_text(encoding="utf-8") == html
 
 
-def test_a_choice_carries_into_sweeps_or_leaves_them_out(file):
+def test_a_choice_carries_into_grids_or_leaves_them_out(file):
     study = cs.Study(cs.load_model(file), {"data": "other", "prior_mean": 1.0, "draws": 50})
     study.run_sweeps()
     assert list(study.groups) == ["tuning"]
@@ -119,6 +121,8 @@ def test_missing_outcomes_are_imputed_and_reported(file, capsys, brief_reports):
         ("", "", ["--set", "scael=1"], "no setting 'scael'"),
         ("", "", ["--set", "data=third"], "no data set 'third'; it has small, other"),
         ("", "", ["--draws", "0"], "draws must be a whole number of at least 1"),
+        ("", "", ["--set", "tempering=yes"], "tempering must be True or False"),
+        ("", "", ["--set", "tempering=True", "--sampler", "nuts"], "'nuts' has no tempering"),
         ("", "", ["--data", "absent.csv"], "absent.csv"),
         ("", "", ["--data", "a", "--data", "b"], "reads 1 data file(s) (file), not 2"),
         ("", "", ["--out", "mean.py/o"], "mean.py/o"),
@@ -226,8 +230,74 @@ def test_a_sampler_brings_its_own_effort_unless_overruled(file):
     choices = [{}, {"sampler": "automatic"}, {"thin": 2}]
     assert [loaded.resolve(chosen)["thin"] for chosen in choices] == [7, 1, 2]
     compared = cs.Study(loaded, {"draws": 10, "tune": 10, "chains": 1}).run_comparison()
-    assert [run.trace["posterior"].attrs["thin"] for run in compared[:3]] == [7, 1, 1]
+    assert [(run.sweeps, run.thin) for run in compared[:3]] == [(70, 1), (10, 1), (10, 1)]
 
     file.write_text(MODEL + 'effort = {"wlak": {"thin": 7}}')
     with pytest.raises(ValueError, match="`effort` must be"):
         cs.load_model(file)
+
+
+def written_up(file, prose, **chosen):
+    """The page that some prose gives, after the main run and the grids."""
+    file.with_suffix(".md").write_text(prose)
+    study, document = cs.Study(cs.load_model(file), chosen), Document("")
+    study.finish_main(study.sample_main())
+    study.run_sweeps()
+    Prose(study.file).add_to(document, study)
+    return document
+
+
+def test_a_study_adds_to_its_model_file_and_sees_it_afresh(tmp_path):
+    # The file shares its name with a module that is already imported.
+    (tmp_path / "os.study.py").write_text("from os import model, N\ndefaults = {'draws': 2 * N}")
+    for n in (10, 20):
+        (tmp_path / "os.py").write_text(f"{MODEL}\nN = {n}")
+        assert cs.load_model(tmp_path / "os.py").resolve({})["draws"] == 2 * n
+    assert sys.modules["os"] is os
+
+
+def test_code_is_quoted_once_and_stays_text(file):
+    file.write_text(MODEL + 'NOTE = """\n```\n<b>{{ 1 }}\n"""\n')
+    prose = '## First\n{{ code("model") }}\n## Second\n{{ code("model", "NOTE") }}'
+    document = written_up(file, prose, draws=10)
+    first, second = document.markdown().split("\n## ")[1:3]
+    assert (
+        f"```python\n{MODEL[MODEL.index('def model') : MODEL.index('def exact')].strip()}" in first
+    )
+    assert "def model" not in second and "[First](#first)" in second
+    assert "[mean.py](#the-model-file)" in first and 'id="the-model-file"' in document.html()
+    assert "<b>" not in document.html() and "&lt;b&gt;{{ 1 }}" in document.html()
+    with pytest.raises(ValueError, match="defines no 'modle'"):
+        written_up(file, '{{ code("modle") }}', draws=10)
+
+
+def test_each_table_says_the_effort_of_its_own_runs(file):
+    file.write_text(
+        MODEL
+        + """
+sweeps = {"mixed": cs.grid(thin=[1, 3], draws=20, tune=7)}
+show = {
+    "all": views.mixing(of="mixed"),
+    "picked": views.estimates(of=lambda mixed: mixed.where(thin=3)),
+    "computed": views.table(lambda main: main.summary()),
+}"""
+    )
+    page = written_up(file, "").markdown()
+    short, thinned = (f"4 chains of {sweeps} sweeps after 7 discarded" for sweeps in (20, 60))
+    assert f"*With thin = 1: {short}, not thinned. With thin = 3: {thinned}," in page
+    assert f"*{thinned}, thinned to 1 in 3.*" in page
+    assert "*4 chains of 3,000 sweeps after 200 discarded, not thinned.*" in page
+
+
+def test_derived_quantities_have_a_warm_up(file):
+    run = cs.load_model(file).run(draws=10)
+    assert run.warmup["double"].shape == (4, 200)
+    assert (run.warmup["double"] == 2 * run.warmup["mu"]).all()
+
+
+def test_a_comparison_keeps_no_more_sweeps_than_fit(file, monkeypatch):
+    monkeypatch.setattr("custom_steps.studies.modelfiles.study.MOST_COMPARED_VALUES", 600)
+    monkeypatch.setattr("custom_steps.studies.modelfiles.study.rivals", lambda model: [])
+    file.write_text(MODEL + 'effort = {"walk": {"thin": 1000}}')
+    (run,) = cs.Study(cs.load_model(file)).run_comparison()
+    assert (run.sweeps, run.thin) == (600, 1)

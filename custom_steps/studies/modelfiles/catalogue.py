@@ -7,11 +7,13 @@ _PACKAGE = Path(__file__).parents[2]
 # A wheel holds the models inside the package; a checkout holds them beside it.
 FOLDER = (_PACKAGE if (_PACKAGE / "models").is_dir() else _PACKAGE.parent) / "models"
 _BUGS_SUFFIXES = (".bug", ".bugs", ".jag", ".jags", ".model", ".txt")
+_STUDY = ".study.py"
 
 
 def bundled() -> dict[str, Path]:
     """Return each bundled model's file, by name. Names that start with ``_`` are helpers."""
-    return {path.stem: path for path in sorted(FOLDER.glob("[!_]*.py"))}
+    files = sorted(FOLDER.glob("[!_]*.py"))
+    return {path.stem: path for path in files if not path.name.endswith(_STUDY)}
 
 
 def find(name_or_file: str | Path) -> Path:
@@ -23,6 +25,11 @@ def find(name_or_file: str | Path) -> Path:
     raise FileNotFoundError(
         f"{name_or_file} is neither a file nor a bundled model ({', '.join(bundled())})"
     )
+
+
+def study_of(path: Path) -> Path:
+    """Return the place beside a model file for its exact answers, grids of runs and views."""
+    return path.with_suffix(_STUDY)
 
 
 def is_bugs(path: Path) -> bool:

@@ -3,6 +3,7 @@
 Run it as ``python -m custom_steps.studies.modelfiles.gallery FOLDER [NAME ...]``.
 """
 
+import os
 import re
 import shutil
 import sys
@@ -24,7 +25,13 @@ QUESTIONS = re.compile(r"(?P<title>.*) \(questions? (?P<numbers>.+)\)")
 
 def write_page(name: str, folder: Path) -> None:
     """Run a bundled model, and replace its page."""
-    document = worked_page(Study(load_model(name)))
+    file = load_model(name)
+    document = worked_page(Study(file))
+    links = [
+        f"[{inline(path.name)}]({Path(os.path.relpath(path, folder / name)).as_posix()})"
+        for path in [*file.sources, file.path.with_suffix(".md")]
+    ]
+    document.blocks.insert(1, f"Made from {', '.join(links)}.")
     if (folder / name).exists():
         shutil.rmtree(folder / name)
     document.write_markdown(folder / name)

@@ -1,5 +1,6 @@
 """A model file, loaded: what it declares, and how to turn settings into a run."""
 
+import inspect
 import runpy
 import sys
 import zlib
@@ -9,19 +10,21 @@ from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import cloudpickle
+import networkx as nx
 import numpy as np
 import pymc as pm
 import xarray as xr
 
 import custom_steps as cs
 
-from ..comparison.samplers import BUILT_IN, Sampler, draw
+from ..comparison.samplers import BUILT_IN, PYMCS, Sampler, draw
 from ..reporting.run import Run
 from ..views import View
-from .catalogue import find, is_bugs
+from .catalogue import find, is_bugs, study_of
 from .settings import DEFAULTS, Settings, call, check_effort, is_function, parameters
 
 SUPPLIED = {"model", "posterior", "rng"}  # arguments that are offered, but are not settings
@@ -62,21 +65,46 @@ class Setup:
             "discard_tuned_samples": False,
             "progressbar": False,
         }
+        if self.settings["tempering"]:
+            chosen["tempering"] = True
         return partial(draw, self.model, self.sampler, **chosen | options)
 
     def finish(self, trace: xr.DataTree) -> Run:
         """Add the derived quantities to a trace, and wrap it as a `Run`."""
-        posterior = trace["posterior"].to_dataset()
-        for name, draws in self.call(self.file.derived, posterior=posterior).items():
-            trace["posterior"][name] = draws.transpose("chain", "draw", ...)
+        self._derive(trace.children["posterior"])
+        if (warmup := trace.children.get("warmup_posterior")) and warmup.sizes.get("draw", 0) > 1:
+            with np.errstate(all="ignore"):  # The first sweeps can be anywhere.
+                self._derive(warmup)
         answers = [name for name in self.file.answers if name in trace["posterior"]]
         solve = partial(self.call, self.file.exact)
         caveat = self.call(self.file.caveat) or ""
-        return Run(trace, self.model, answers, solve, self.settings, self.data, caveat)
+        starts = self._starts(answers)
+        return Run(trace, self.model, answers, solve, self.settings, self.data, caveat, starts)
+
+    def _derive(self, group: xr.DataTree) -> None:
+        for name, draws in self.call(self.file.derived, posterior=group.to_dataset()).items():
+            group[name] = draws.transpose("chain", "draw", ...)
 
     def _offered(self) -> dict[str, Any]:
         rng = np.random.default_rng(self.settings["seed"])
         return self.settings | {"data": self.data, "model": self.model, "rng": rng}
+
+    def _starts(self, answers: list[str]) -> list[dict[str, Any]] | None:
+        """Return each chain's given values, and the answers that they fix, for the plots."""
+        initvals = self._initvals()
+        if initvals is None or self.settings["sampler"] in PYMCS:  # PyMC's samplers add jitter.
+            return None
+        model, network = self.model, cs.dependencies(self.model)
+        random = {variable.name for variable in model.basic_RVs}
+        starts = [{k: v for k, v in start.items() if not isinstance(v, str)} for start in initvals]
+        for answer in (x for x in model.deterministics if x.name in answers):
+            inputs = random & nx.ancestors(network, answer.name)
+            for start in (start for start in starts if inputs <= start.keys()):
+                values = {model[n]: _as_value_of(model[n], start[n]) for n in inputs}
+                start[answer.name] = answer.eval(
+                    values, mode="FAST_COMPILE", on_unused_input="ignore"
+                )
+        return starts
 
     def _initvals(self) -> Any:
         start, rng = self.settings["start"], np.random.default_rng(self.settings["seed"])
@@ -86,9 +114,13 @@ class Setup:
         return [self.call(self.file.starts[name], rng=rng) for name in names]
 
 
+def _as_value_of(variable: Any, value: Any) -> np.ndarray:
+    return np.full(variable.shape.eval(mode="FAST_COMPILE"), value, variable.dtype)
+
+
 @dataclass(frozen=True)
 class ModelFile:
-    """What a model file declares. ``docs/model-files.md`` describes each name."""
+    """What a model file and its study declare. ``docs/model-files.md`` describes each name."""
 
     path: Path
     namespace: dict[str, Any] = field(repr=False)
@@ -104,7 +136,7 @@ class ModelFile:
     defaults: Settings = field(default_factory=dict)
     effort: Mapping[str, Settings] = field(default_factory=dict)
     comparison: Settings = field(default_factory=dict)
-    sweeps: Mapping[str, list[Settings]] = field(default_factory=dict)
+    grids: Mapping[str, list[Settings]] = field(default_factory=dict)
     show: Mapping[str, View] = field(default_factory=dict)
     exercise: str = ""
 
@@ -120,6 +152,14 @@ class ModelFile:
         for name, settings in self.effort.items():
             if name not in {*self.samplers, *BUILT_IN} or settings.keys() - {"tune", "thin"}:
                 raise ValueError(f"{self.path.name}: `effort` must be {_FORMS['effort']}")
+
+    @property
+    def sources(self) -> list[Path]:
+        """The model file, then its study and the modules beside it that either imports from."""
+        modules = map(inspect.getmodule, self.namespace.values())
+        files = sorted({Path(getattr(module, "__file__", None) or "") for module in modules})
+        beside = [study_of(self.path), *(f for f in files if f.parent == self.path.parent)]
+        return [self.path, *filter(Path.is_file, beside)]
 
     def resolve(self, chosen: Settings) -> Settings:
         """Complete some settings with the defaults, and refuse any that the file does not know."""
@@ -138,6 +178,10 @@ class ModelFile:
         functions += [*self.datasets.values(), *self.samplers.values(), *self.starts.values()]
         known = [*DEFAULTS, *(n for f in functions for n in parameters(f) if n not in SUPPLIED)]
         check_effort(settings)
+        if not isinstance(tempering := settings["tempering"], bool):
+            raise ValueError(f"tempering must be True or False, not {tempering!r}")
+        if tempering and settings["sampler"] in PYMCS:
+            raise ValueError(f"the sampler {settings['sampler']!r} has no tempering")
         start = settings["start"]
         if isinstance(start, tuple):
             settings["chains"] = chosen.get("chains", len(start))
@@ -196,18 +240,21 @@ _KINDS: dict[str, Any] = {
     "defaults": object,
     "effort": dict,
     "comparison": object,
-    "sweeps": list,
+    "grids": list,
     "show": View,
 }
 _FORMS = dict.fromkeys(_KINDS, "a dict") | {
     "effort": "a dict that gives samplers their own tune and thin",
-    "sweeps": "a dict of cs.sweep(...)",
+    "grids": "a dict of cs.grid(...)",
     "show": "a dict of views",
 }
 
 
 def load_model(name_or_file: str | Path) -> ModelFile:
-    """Load a bundled model by name, or a file by path. A Python file's code is run."""
+    """Load a bundled model by name, or a file by path. A Python file's code is run.
+
+    So is that of ``NAME.study.py`` beside it, whose declarations are added to the file's.
+    """
     if is_bugs(path := find(name_or_file)):
         return ModelFile(
             path,
@@ -217,8 +264,13 @@ def load_model(name_or_file: str | Path) -> ModelFile:
         )
     with _neighbours_importable(path.parent):
         namespace = runpy.run_path(str(path), run_name=f"model_file_{path.stem}")
+        if (study := study_of(path)).exists():
+            with _importable_as(path.stem, namespace):
+                namespace |= runpy.run_path(str(study), run_name=f"study_of_{path.stem}")
     names = [entry.name for entry in fields(ModelFile)][2:]
     declared = {name: namespace[name] for name in names if name in namespace}
+    if "sweeps" in namespace:
+        declared["grids"] = namespace["sweeps"]
     if "model" not in declared:
         models = {id(v): v for v in namespace.values() if isinstance(v, pm.Model)}
         if len(models) == 1:
@@ -231,6 +283,19 @@ def load_model(name_or_file: str | Path) -> ModelFile:
     if not is_function(declared.get("model")):
         declared.pop("read", None)  # a model that is already built cannot take other data
     return ModelFile(path, namespace, **declared)
+
+
+@contextmanager
+def _importable_as(name: str, namespace: dict[str, Any]) -> Iterator[None]:
+    """Let a study import from its model file as just run, whatever else has the same name."""
+    displaced = {name: sys.modules[name]} if name in sys.modules else {}
+    sys.modules[name] = module = ModuleType(name)
+    vars(module).update({k: v for k, v in namespace.items() if not k.startswith("__")})
+    try:
+        yield
+    finally:
+        del sys.modules[name]
+        sys.modules.update(displaced)
 
 
 @contextmanager

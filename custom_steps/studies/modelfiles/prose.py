@@ -1,7 +1,8 @@
 """The Markdown beside a model file: a template whose numbers and figures come from the runs."""
 
 import re
-from functools import cached_property
+from collections import defaultdict
+from functools import cached_property, partial
 from typing import Any
 
 import jinja2
@@ -12,11 +13,12 @@ import pandas as pd
 from custom_steps.figures import style
 
 from ..reporting.document import Document, Exhibit
-from ..reporting.run import Runs
-from ..reporting.text import Markdown, inline
+from ..reporting.run import Run, Runs
+from ..reporting.text import Markdown, inline, plain
 from ..views.view import MAIN, View
+from .listings import Listings
 from .loading import ModelFile
-from .settings import call
+from .settings import Settings, call
 from .study import COMPARISON, Study
 
 
@@ -48,7 +50,29 @@ class Shown:
 
     def markdown(self) -> Markdown:
         """Put the view in the document, and return the Markdown that shows it."""
-        return self.document.exhibit(self.name, self.exhibit, self.view.caption)
+        effort = self._effort() if isinstance(self.exhibit, pd.DataFrame) else ""
+        caption = f"{self.view.caption} {effort}".strip()
+        return self.document.exhibit(self.name, self.exhibit, caption)
+
+    def _effort(self) -> str:
+        """Say how long the runs behind the view were, and which is which where they differ."""
+        needed = [self.offered.get(name) for name in sorted(self.view.needs)]
+        keys = defaultdict(list)
+        for source in [self.value] if isinstance(self.value, Runs) else needed:
+            if isinstance(source, Run):
+                keys[source.effort].append({"run": MAIN})
+            elif isinstance(source, Runs):
+                for run in source:
+                    keys[run.effort].append(source.key(run))
+        if len(keys) == 1:
+            return next(iter(keys))
+        return " ".join(f"With {_shared(alike)}: {effort}" for effort, alike in keys.items())
+
+
+def _shared(runs: list[Settings]) -> str:
+    """Describe some runs by the settings that they all have."""
+    shared = [item for item in runs[0].items() if all(item in run.items() for run in runs)]
+    return ", ".join(f"{name} = {plain(value)}" for name, value in shared) or "other settings"
 
 
 class Prose:
@@ -73,33 +97,38 @@ class Prose:
             for section in self.sections
         ]
         for name, view in file.show.items():
-            if isinstance(view.source, str) and view.source not in {MAIN, COMPARISON, *file.sweeps}:
-                raise ValueError(f"{file.path.name}: the view {name!r} is of no sweep there is")
-        if twice := file.show.keys() & {MAIN, COMPARISON, *file.sweeps}:
+            if isinstance(view.source, str) and view.source not in {MAIN, COMPARISON, *file.grids}:
+                raise ValueError(f"{file.path.name}: the view {name!r} is of no grid there is")
+        if twice := file.show.keys() & {MAIN, COMPARISON, *file.grids}:
             raise ValueError(f"{file.path.name}: {twice.pop()!r} names both a view and runs")
 
     def add_to(self, document: Document, study: Study) -> None:
         """Add the sections whose runs were made, then the views that no section places."""
         settings = self.file.resolve(study.chosen)
         offered = settings | {"data": self.file.data(settings), MAIN: study.main, **study.groups}
-        absent = {COMPARISON, *self.file.sweeps} - study.groups.keys()
+        absent = {COMPARISON, *self.file.grids} - study.groups.keys()
         absent |= {name for name, view in self.file.show.items() if view.needs & absent}
         shown = {name: Shown(name, v, offered, document) for name, v in self.file.show.items()}
 
-        kept, omitted = "", []
+        known = self.file.namespace | offered | shown
+        listings = Listings(self.file.sources)
+
+        above, omitted = "", []
         for section, names in zip(self.sections, self.mentions, strict=True):
+            heading = section.partition("\n")[0].removeprefix("## ")
             if names & absent:
-                kept += "\n" * section.count("\n")  # an error must still point to the right line
-                omitted.append(section.partition("\n")[0].removeprefix("## "))
+                omitted.append(heading)
             else:
-                kept += section
-        document.add(self._template(kept).render(self.file.namespace | offered | shown))
+                code = {"code": partial(listings.quote, heading)}
+                document.add(self._template(above + section).render(code | known).strip())
+            above += "\n" * section.count("\n")  # an error must still point to the right line
 
         placed = absent.union(*self.mentions)
         if rest := [view.markdown() for name, view in shown.items() if name not in placed]:
             document.add("## Figures and tables", *rest)
         if titles := "; ".join(filter(None, omitted)):
             document.add("## Left out", f"These sections need runs that were not made: {titles}.")
+        listings.add_model_file(document)
 
     def _template(self, source: str) -> jinja2.Template:
         loader = jinja2.FunctionLoader(lambda _: (source, str(self.path), None))

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from itertools import product
+from itertools import chain, product
 from numbers import Integral
 from typing import Any
 
@@ -18,29 +18,38 @@ DEFAULTS: Settings = {
     "thin": 1,
     "seed": 1,
     "var_names": None,
+    "tempering": False,
 }
 # The settings that say how hard to work rather than what to run, with their least values.
 EFFORT = {"draws": 1, "tune": 0, "chains": 1, "thin": 1, "seed": 0}
 
 
-def sweep(**settings: Any) -> list[Settings]:
+def grid(**settings: Any) -> list[Settings]:
     """Describe a run for every combination of the settings given as lists.
 
-    Any other value, a tuple included, is the same in every run. Sweeps join with ``+``.
+    Any other value, a tuple included, is the same in every run. Grids join with ``+``.
 
     Examples
     --------
-    >>> sweep(sampler="walk", scale=[0.1, 1])
+    >>> grid(sampler="walk", scale=[0.1, 1])
     [{'sampler': 'walk', 'scale': 0.1}, {'sampler': 'walk', 'scale': 1}]
     """
     choices = [value if isinstance(value, list) else [value] for value in settings.values()]
     return [dict(zip(settings, values, strict=True)) for values in product(*choices)]
 
 
+sweep = grid
+
+
 def varied(runs: list[Settings]) -> list[str]:
-    """Name the settings that differ between the runs of a sweep."""
-    names = dict.fromkeys(name for run in runs for name in run)
-    return [name for name in names if len({repr(run.get(name)) for run in runs}) > 1]
+    """Name the settings that differ between a grid's runs, without their lengths if possible."""
+
+    def kinds(*names: str) -> int:
+        return len({repr([run.get(name) for name in names]) for run in runs})
+
+    names = [name for name in dict.fromkeys(chain(*runs)) if kinds(name) > 1]
+    fewer = [name for name in names if name not in ("draws", "tune", "thin")]
+    return fewer if kinds(*fewer) == kinds(*names) else names
 
 
 def check_effort(settings: Settings) -> None:

@@ -1,4 +1,4 @@
-"""Everything that a model file asks to have run: the main run, the sweeps and the comparison."""
+"""Everything that a model file asks to have run: the main run, the grids and the comparison."""
 
 from collections.abc import Callable
 from concurrent.futures import Executor
@@ -18,6 +18,7 @@ from .settings import EFFORT, Settings, varied
 
 COMPARISON = "comparison"
 MOST_COMPARED_DRAWS = 5000  # so that a long main run does not buy an equally long run of NUTS
+MOST_COMPARED_VALUES = 10**7  # in a chain whose every sweep is stored in place of thinning
 
 
 @dataclass
@@ -28,10 +29,10 @@ class Study:
     ----------
     file : ModelFile
     chosen : dict
-        Settings that override the file's. A sweep that sets one of them itself is left out,
+        Settings that override the file's. A grid that sets one of them itself is left out,
         except for draws, tune, chains, thin and seed, which apply to every run.
     executor : concurrent.futures.Executor, optional
-        Runs the sweeps and the comparison.
+        Runs the grids and the comparison.
     announce : callable
         Told the name of each group of runs as it starts.
     """
@@ -45,8 +46,8 @@ class Study:
     _made: dict[str, Run] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
-        # A slip in any sweep should show now, not after an hour of sampling.
-        for settings in [{}, self.file.comparison, *chain(*self.file.sweeps.values())]:
+        # A slip in any grid should show now, not after an hour of sampling.
+        for settings in [{}, self.file.comparison, *chain(*self.file.grids.values())]:
             self.file.resolve(settings | self.chosen)
 
     @cached_property
@@ -73,9 +74,9 @@ class Study:
         return self.main
 
     def run_sweeps(self) -> None:
-        """Run each sweep that the user's choices leave standing."""
+        """Run each grid that the user's choices leave standing."""
         overridden = self.chosen.keys() - EFFORT.keys()
-        for name, runs in self.file.sweeps.items():
+        for name, runs in self.file.grids.items():
             if not any(overridden & settings.keys() for settings in runs):
                 self.announce(name)
                 self.groups[name] = self._run([settings | self.chosen for settings in runs])
@@ -84,6 +85,9 @@ class Study:
 
     def run_comparison(self, capped: bool = True) -> Runs:
         """Run the file's samplers, or the chosen one, and the built-in ones, each on one core.
+
+        No run is thinned, since its ESS could then be no more than the draws that it kept. A
+        sampler of ours that would be thinned makes as many sweeps, and keeps them all.
 
         If `capped`, the user's choice of draws, tune or thin can shorten these runs but not
         lengthen them.
@@ -109,11 +113,16 @@ class Study:
         draws = min(self.file.resolve({})["draws"], MOST_COMPARED_DRAWS)
         own = self.file.effort.get(sampler, {}) | {"sampler": sampler}
         usual = {"draws": draws, "thin": 1} | self.file.comparison | own
-        settings = usual | self.chosen | {"sampler": sampler}
+        settings: Settings = usual | self.chosen | {"sampler": sampler}
         for name in self.chosen.keys() & {"draws", "tune", "thin"} if capped else ():
             settings[name] = min(settings[name], self.file.resolve(usual)[name])
-        # Thinning is for cheap sweeps. It would only multiply the wait for PyMC's samplers.
-        return settings | ({"thin": 1} if sampler in PYMCS else {})
+        if sampler in PYMCS:  # Their sweeps are dear, so more of them would only multiply the wait.
+            return settings | {"thin": 1, "tempering": False}
+        if (thin := settings["thin"]) > 1:
+            start = self.file.setup(**settings).model.initial_point()
+            room = MOST_COMPARED_VALUES // sum(value.size for value in start.values())
+            settings["draws"] = max(settings["draws"], min(thin * settings["draws"], room))
+        return settings | {"thin": 1}
 
     def _run(self, runs: list[Settings], **options: Any) -> Runs:
         """Make each run, unless the same one has been made already."""

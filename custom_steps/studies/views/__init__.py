@@ -1,7 +1,7 @@
 """The tables and figures that a model file can ask for.
 
 Each function returns a `View`: a description, drawn only once the runs that it needs exist. Those
-that take ``of=`` show the main run, or each run of the sweep of that name, or the runs that a
+that take ``of=`` show the main run, or each run of the grid of that name, or the runs that a
 function picks. The others show what a function returns. A function's parameters name what it wants.
 """
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import cycle
 from typing import Any, Literal
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -12,6 +13,7 @@ from matplotlib.figure import Figure
 
 from custom_steps import figures
 
+from ..reporting.document import Exhibit
 from ..reporting.graph import model_graph
 from ..reporting.text import plain
 from .view import View
@@ -24,9 +26,19 @@ def table(function: Callable[..., Any], *, caption: str = "") -> View:
     return View(function, pd.DataFrame, caption)
 
 
-def graph(function: Callable[..., pm.Model], *, caption: str = "") -> View:
-    """Draw the graph of the PyMC model that `function` returns."""
-    return View(function, model_graph, caption)
+def graph(function: Callable[..., pm.Model | nx.Graph], *, caption: str = "") -> View:
+    """Draw the graph of the PyMC model that `function` returns, or a networkx graph in a circle."""
+
+    def draw(result: pm.Model | nx.Graph) -> Exhibit:
+        if isinstance(result, pm.Model):
+            return model_graph(result)
+        figure = Figure(figsize=(3.2, 3.2))
+        axes = figure.subplots()
+        look = {"node_size": 1100, "node_color": "white", "edgecolors": "black"}
+        nx.draw_circular(result, ax=axes, with_labels=True, margins=0.12, **look)
+        return figure
+
+    return View(function, draw, caption)
 
 
 def chart(

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
+import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -24,15 +25,15 @@ def traces(
     columns: int | None = None,
     caption: str = "",
 ) -> View:
-    """Plot a scalar's chains from the start of the warm-up, or only their `first` draws."""
+    """Plot a scalar's chains from their starts, or only their `first` draws."""
 
     def paint(axes: Axes, run: Run) -> None:
-        history = thinned(run.history(run.element(label))[:, :first])
+        history = thinned(_beginning(run, label, first))
         for chain, name in zip(history, run.chain_labels, strict=True):
-            axes.plot(chain["draw"], chain, linewidth=0.7, label=name)
+            axes.plot(chain["draw"], chain, linewidth=0.7, label=name, **_start_dot(history))
         shade_warmup(axes, run, history)
 
-    return _each_run(of, paint, "draw", label, caption, columns, aspect=0.55)
+    return _each_run(of, paint, "sweep", label, caption, columns, aspect=0.55)
 
 
 def running_mean(label: str, *, of: Source = MAIN, caption: str = "") -> View:
@@ -76,7 +77,7 @@ def pair(
     x: str,
     y: str,
     *,
-    kind: Literal["scatter", "hexbin", "path"] = "scatter",
+    kind: Literal["scatter", "hexbin", "path", "stairs"] = "scatter",
     of: Source = MAIN,
     first: int | None = None,
     mark: str | None = None,
@@ -89,8 +90,9 @@ def pair(
 
     Parameters
     ----------
-    kind : {"scatter", "hexbin", "path"}
-        A path joins each chain's draws in order, from the start of the warm-up.
+    kind : {"scatter", "hexbin", "path", "stairs"}
+        A path joins each chain's draws in order, from its start. Stairs also pass through the
+        state in mid-sweep, so they are for an unthinned run that updates `x` and then `y`.
     first : int, optional
         Show only so many draws of each chain.
     mark : str, optional
@@ -98,15 +100,18 @@ def pair(
     log : bool
         Use logarithmic axes.
     limits : tuple, optional
-        Left, right, bottom and top.
+        Left, right, bottom and top. A panel says what share of its draws falls outside them.
     """
-    if kind not in ("scatter", "hexbin", "path"):
-        raise ValueError(f"kind must be 'scatter', 'hexbin' or 'path', not {kind!r}")
+    if kind not in ("scatter", "hexbin", "path", "stairs"):
+        raise ValueError(f"kind must be 'scatter', 'hexbin', 'path' or 'stairs', not {kind!r}")
     scale: Literal["log", "linear"] = "log" if log else "linear"
 
     def paint(axes: Axes, run: Run) -> None:
-        read = run.history if kind == "path" else lambda element: element.select(run.posterior)
-        xs, ys = (read(run.element(label)).to_numpy()[:, :first] for label in (x, y))
+        if kind in ("path", "stairs"):
+            both = xr.align(_beginning(run, x, first), _beginning(run, y, first))
+        else:
+            both = _kept(run, x, first), _kept(run, y, first)
+        xs, ys = (draws.to_numpy() for draws in both)
         if kind == "hexbin":
             extent = tuple(np.log10(limits)) if limits and log else limits
             grid: dict[str, Any] = {
@@ -117,17 +122,24 @@ def pair(
             }
             cells = axes.hexbin(xs.ravel(), ys.ravel(), mincnt=1, **grid)
             axes.figure.colorbar(cells, label="draws")
-        elif kind == "path":
-            for across, up, name in zip(xs, ys, run.chain_labels, strict=True):
-                axes.plot(across, up, "-o", linewidth=0.5, markevery=[0], label=name)
-        else:
+        elif kind == "scatter":
             stride = max(1, xs.size // MOST_DOTS)
             axes.plot(xs.ravel()[::stride], ys.ravel()[::stride], ".", markersize=2)
+        else:
+            look = _start_dot(both[0])
+            look["drawstyle"] = "steps-post" if kind == "stairs" else "default"
+            width = 0.5 if xs.size > MOST_DOTS else 1.0
+            for across, up, name in zip(xs, ys, run.chain_labels, strict=True):
+                axes.plot(across, up, linewidth=width, label=name, **look)
         if mark is not None and mark in run.exact:
             axes.plot(*run.exact[mark], "X", color="red", mec="white", markersize=10, label=mark)
         axes.set(xscale=scale, yscale=scale)
         if limits:
             axes.axis(limits)
+            left, right, bottom, top = limits
+            if hidden := np.mean((xs < left) | (xs > right) | (ys < bottom) | (ys > top)):
+                note = f"{100 * hidden:.3g}% of the draws lie outside"
+                axes.set_title("\n".join(filter(None, [axes.get_title(), note])))
 
     return _each_run(of, paint, x, y, caption, columns, aspect=0.85)
 
@@ -174,6 +186,20 @@ def forest(
         return finish(figure, "posterior mean and 95% interval")
 
     return View(of, draw, caption)
+
+
+def _kept(run: Run, label: str, draws: int | None) -> xr.DataArray:
+    return run.element(label).select(run.posterior)[:, :draws]
+
+
+def _beginning(run: Run, label: str, draws: int | None) -> xr.DataArray:
+    """Return a scalar's start, if that is known, and so many draws from the warm-up on."""
+    history = run.history(run.element(label))
+    return history if draws is None else history[:, : draws + int(history["draw"][0] == 0)]
+
+
+def _start_dot(history: xr.DataArray) -> dict[str, Any]:
+    return {"marker": "o", "markevery": [0]} if history["draw"][0] == 0 else {}
 
 
 def _each_run(

@@ -1,5 +1,6 @@
 """Tables of runs."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -42,11 +43,13 @@ def mixing(*labels: str, of: Source = MAIN, caption: str = "") -> View:
 
 
 def loo(*, of: Source, caption: str = "") -> View:
-    """Rank a sweep's models by leave-one-out cross-validation, with ``az.compare``."""
+    """Rank a grid's models by leave-one-out cross-validation, with ``az.compare``."""
 
     def score(run: Run) -> Any:
         trace = pm.compute_log_likelihood(run.trace.copy(), model=run.model, progressbar=False)
-        return az.loo(trace, pointwise=True)
+        with warnings.catch_warnings():  # The table counts the doubtful scores.
+            warnings.filterwarnings("ignore", "Estimated shape parameter of Pareto")
+            return az.loo(trace, pointwise=True)
 
     def rank(runs: Runs) -> pd.DataFrame:
         scores = {runs.label(run): score(run) for run in runs}

@@ -9,7 +9,7 @@ from ..reporting.document import Exhibit
 
 MAIN = "main"
 
-# The name of a sweep, or a function whose parameters name the runs that it needs.
+# The name of a grid, or a function whose parameters name the runs that it needs.
 type Source = str | Callable[..., Any]
 
 
@@ -20,9 +20,9 @@ class View:
     Attributes
     ----------
     source : str or callable
-        The name of a sweep, or a function whose parameters name what it needs.
+        The name of a grid, or a function whose parameters name what it needs.
     draw : callable
-        Turns the sweep's `Runs`, or the function's result, into a Figure or a DataFrame.
+        Turns the grid's `Runs`, or the function's result, into a Figure or a DataFrame.
     caption : str
     """
 
