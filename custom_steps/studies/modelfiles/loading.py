@@ -65,7 +65,9 @@ class Setup:
             "discard_tuned_samples": False,
             "progressbar": False,
         }
-        if self.settings["tempering"]:
+        if self.settings.get("tempering") is True:
+            if (sampler := self.settings["sampler"]) in PYMCS:
+                raise ValueError(f"the sampler {sampler!r} has no tempering")
             chosen["tempering"] = True
         return partial(draw, self.model, self.sampler, **chosen | options)
 
@@ -178,16 +180,15 @@ class ModelFile:
         functions += [*self.datasets.values(), *self.samplers.values(), *self.starts.values()]
         known = [*DEFAULTS, *(n for f in functions for n in parameters(f) if n not in SUPPLIED)]
         check_effort(settings)
-        if not isinstance(tempering := settings["tempering"], bool):
+        tempering = settings.get("tempering", False)
+        if not isinstance(tempering, bool) and "tempering" not in known:
             raise ValueError(f"tempering must be True or False, not {tempering!r}")
-        if tempering and settings["sampler"] in PYMCS:
-            raise ValueError(f"the sampler {settings['sampler']!r} has no tempering")
         start = settings["start"]
         if isinstance(start, tuple):
             settings["chains"] = chosen.get("chains", len(start))
             settings["start"] = tuple(islice(cycle(start), settings["chains"]))
         for kind, names, options in (
-            ("setting", settings, known),
+            ("setting", settings, [*known, "tempering"]),
             ("sampler", [settings["sampler"]], [*self.samplers, *BUILT_IN]),
             ("start", start if isinstance(start, tuple) else [start] * bool(start), self.starts),
             ("data set", [settings["data"]] * isinstance(settings["data"], str), self.datasets),

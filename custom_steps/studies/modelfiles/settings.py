@@ -18,7 +18,6 @@ DEFAULTS: Settings = {
     "thin": 1,
     "seed": 1,
     "var_names": None,
-    "tempering": False,
 }
 # The settings that say how hard to work rather than what to run, with their least values.
 EFFORT = {"draws": 1, "tune": 0, "chains": 1, "thin": 1, "seed": 0}

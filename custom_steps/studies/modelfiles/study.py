@@ -117,8 +117,9 @@ class Study:
         for name in self.chosen.keys() & {"draws", "tune", "thin"} if capped else ():
             settings[name] = min(settings[name], self.file.resolve(usual)[name])
         if sampler in PYMCS:  # Their sweeps are dear, so more of them would only multiply the wait.
-            return settings | {"thin": 1, "tempering": False}
-        if (thin := settings["thin"]) > 1:
+            if self.file.resolve(settings).get("tempering") is True:
+                settings["tempering"] = False
+        elif (thin := settings["thin"]) > 1:
             start = self.file.setup(**settings).model.initial_point()
             room = MOST_COMPARED_VALUES // sum(value.size for value in start.values())
             settings["draws"] = max(settings["draws"], min(thin * settings["draws"], room))
