@@ -72,15 +72,19 @@ class Experiment:
         self._memory = memory = Memory(rng.integers(2**63), TUNING_SWEEPS)
         self._size = sum(x.size for x in self._own)
         self.statistics = [Statistic(None, "the log density")]
+        self.elements: list[tuple[str, bool]] = []  # Each one's label, and whether it is whole.
+        self._variables = list(whole.variables.values())
         for x in self._own:
             places = (np.unravel_index(i, x.shape) for i in range(0, x.size, _stride(x)))
             labels = [f"{x.name}{list(map(int, place)) or ''}" for place in places]
+            self.elements += [(label, x.discrete) for label in labels]
             labels += [f"the sum of {x.name}"] * (x.size > 1)
             self.statistics += [Statistic(x.name, label) for label in labels]
         record = self._write_record(structure)
         self._step = Sweeps(
             memory, [step.update.body(whole)[0]], [step.update.activity], Broken, record
         )
+        self._standstill = Sweeps(memory, [Code().routine()], [""], Broken, record)
         self._reference = reference(memory, structure, step.names, record)
         self._tune()
         self._gap = self._find_gap()
@@ -103,6 +107,27 @@ class Experiment:
             )
             moved.append(~np.isclose(start, end, rtol=100 * _BLUR, atol=0).all(0))
         return Ranks(np.vstack(stepped), np.vstack(controls), np.any(moved, axis=0))
+
+    def reference_states(self, count: int) -> list[list[Array]]:
+        """Independent draws of the step's variables, at a new state of the others."""
+        self._begin()
+        self._reference(_SETTLING * self._gap)
+        states = []
+        for _ in range(count):
+            self._memory[CLOCK][1] = 0
+            self._reference(self._gap)
+            states.append([self._memory[x].copy() for x in self._variables])
+        return states
+
+    def path(self, state: list[Array], transitions: int) -> Array:
+        """The `elements` at one of those states, and after each transition from there."""
+        for x, value in zip(self._variables, state, strict=True):
+            self._memory[x][:] = value
+        self._memory[CLOCK][1] = 0
+        self._standstill(1)
+        self._step(1, times=min(transitions, _PILOT_DRAWS - 1))
+        _, *parts = self._parts()
+        return np.hstack([part[:, :: _stride(x)] for x, part in zip(self._own, parts, strict=True)])
 
     def _batch(self, replicates: int, transitions: int, confirming: bool) -> Array:
         """Statistics by stage, replicate and kind."""
@@ -141,11 +166,14 @@ class Experiment:
         self._reference.retune(_RETUNING_SWEEPS)
         self._memory[CLOCK][1] = 0
 
-    def _recorded(self) -> Array:
+    def _parts(self) -> list[Array]:
+        """The records so far, of the log density and then of each variable."""
         rows = self._records[: self._memory[CLOCK][1]]
-        density, *parts = np.hsplit(rows, np.cumsum([1, *(x.size for x in self._own[:-1])]))
+        return np.hsplit(rows, np.cumsum([1, *(x.size for x in self._own[:-1])]))
 
-        if ((rows[:, 1:] != 0) & (abs(rows[:, 1:]) < _UNDERFLOWING)).any():
+    def _recorded(self) -> Array:
+        density, *parts = self._parts()
+        if any(((part != 0) & (abs(part) < _UNDERFLOWING)).any() for part in parts):
             raise Untestable("its values are too near zero for floating point: try a firmer prior")
 
         def blurred(values: Array, size: Array) -> Array:

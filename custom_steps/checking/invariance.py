@@ -6,17 +6,20 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from custom_steps.checking.barriers import barrier
 from custom_steps.checking.experiment import Broken, Experiment, Ranks
-from custom_steps.checking.ranks import RIVALS, p_values
+from custom_steps.checking.ranks import RIVALS, SMALLEST_P, p_values
+from custom_steps.checking.staleness import staleness
 from custom_steps.checking.verdicts import FAILS, PASSES, UNTESTED, Check, Verdict
 from custom_steps.loops.rolling import source_of
 from custom_steps.planning.plans import flattened
 from custom_steps.references.sweeps import Background, Untestable
 from custom_steps.runner.request import count
 from custom_steps.steps.foreign import Foreign
-from custom_steps.steps.step import Step, missed_by
+from custom_steps.steps.step import REMEDY, Step, missed_by
 from custom_steps.structure.model import structure_of
 from custom_steps.symbolic.expressions import Array
+from custom_steps.updates.moves.function import Function
 from custom_steps.updates.target import as_list
 
 _SUSPICIOUS = 0.05  # A first round below this p-value is followed by a larger one.
@@ -31,6 +34,7 @@ def check(
     *,
     replicates: int | None = None,
     transitions: int = 15,
+    reach: bool = True,
     false_alarm_rate: float = 0.001,
     random_seed: int | np.random.Generator | None = None,
     model: pm.Model | None = None,
@@ -54,6 +58,9 @@ def check(
         Four times as many find a fault half as large.
     transitions : int
         How often the step is applied to each draw. Raise it for a step that moves slowly.
+    reach : bool
+        Also fail a step that cannot reach part of the posterior, unless another of `steps` moves
+        its variables. Pass False to test a step alone that is never to run alone.
     false_alarm_rate : float
         The largest chance that some step fails although all are right.
     random_seed : int or Generator, optional
@@ -84,15 +91,33 @@ def check(
     verdicts = []
     for step in tested:
         try:
-            if part := missed_by(step, tested, structure):
+            if not (step.update.schedule.share or step.update.schedule.on_trial):
+                raise Untestable("its share is 0, so it never runs")
+            if reach and (part := missed_by(step, tested, structure)):
                 raise Broken(part)
             experiment = Experiment(step, structure, background(), rng)
             size = replicates or _affordable(step, experiment)
-            verdicts += _judge(step, experiment, size, transitions, level)
+            found = _judge(step, experiment, size, transitions, level)
+            # Two faults of handwritten steps leave the ranks uniform.
+            if step.is_handwritten and all(x.verdict == PASSES for x in found):
+                move, is_alone = step.update.move, reach and _is_alone(step, tested)
+                if isinstance(move, Function) and (
+                    stale := staleness(move, structure, background(), rng)
+                ):
+                    raise Broken(stale)
+                if is_alone and (part := barrier(experiment, transitions)):
+                    raise Broken(f"{part}. {REMEDY}")
+            verdicts += found
         except (Broken, Untestable) as reason:
             word = FAILS if isinstance(reason, Broken) else UNTESTED
             verdicts += [Verdict(name, step.kind, word, str(reason)) for name in step.names]
     return Check(verdicts, false_alarm_rate)
+
+
+def _is_alone(step: Step, steps: list[Step]) -> bool:
+    """Whether it must reach every value of its variables without help."""
+    others = {name for x in steps if x is not step and x.update.schedule.share for name in x.names}
+    return others.isdisjoint(step.names) and step.update.suffices(structure_of(step.model))
 
 
 def _affordable(step: Step, experiment: Experiment) -> int:
@@ -107,6 +132,8 @@ def _judge(
     ranks = experiment.ranks(replicates, transitions, confirming=False)
     if (p := p_values(ranks.stepped)).min() * p.size < _SUSPICIOUS:
         again = replicates if p.min() < _GLARING else 4 * replicates
+        if p_values(few := ranks.stepped[:_FEWEST_REPLICATES]).min() <= SMALLEST_P:
+            again = len(few)
         ranks = experiment.ranks(again, transitions, confirming=True)
     else:
         level = 0  # Only a second round can fail a step.

@@ -1,7 +1,5 @@
 """The outcome of `cs.check`, as a table and a plot."""
 
-from __future__ import annotations
-
 import textwrap
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -30,6 +28,10 @@ class Verdict:
     p_value: float = np.nan
     statistic: str = ""
     ranks: Array | None = field(default=None, repr=False, compare=False)
+
+    def __str__(self) -> str:
+        note = f": {self.note}" if self.note else ""
+        return f"{self.verdict:8}  {self.variable} by {self.step}{note}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -83,11 +85,7 @@ class Check:
         )
 
     def __repr__(self) -> str:
-        lines = [
-            f"{x.verdict:8}  {x.variable} by {x.step}" + (f": {x.note}" if x.note else "")
-            for x in self.verdicts
-        ]
-        return "\n".join([*lines, self._method])
+        return "\n".join([*map(str, self.verdicts), self._method])
 
     def _repr_html_(self) -> str:
         with pd.option_context("display.max_colwidth", None):

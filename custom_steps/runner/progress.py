@@ -14,6 +14,27 @@ def progress_bar(shown: bool, total: int) -> Iterator[Callable[[Sequence[int]], 
         yield lambda _: None
         return
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, "sweeps", console=Console(stderr=True), auto_refresh=False) as bar:
-        task = bar.add_task("Sampling", total=total)
-        yield lambda sweeps: bar.update(task, completed=min(sum(sweeps), total), refresh=True)
+    bar = Progress(*columns, "sweeps", console=Console(stderr=True), auto_refresh=False)
+    task = bar.add_task("Sampling", total=total)
+    with _in_notebook(bar) if bar.console.is_jupyter else _in_terminal(bar) as refresh:
+
+        def show(sweeps: Sequence[int]) -> None:
+            bar.update(task, completed=min(sum(sweeps), total))
+            refresh()
+
+        yield show
+
+
+@contextmanager
+def _in_terminal(bar: Progress) -> Iterator[Callable[[], None]]:
+    with bar:
+        yield bar.refresh
+
+
+@contextmanager
+def _in_notebook(bar: Progress) -> Iterator[Callable[[], None]]:
+    """Rich's own live display would need ipywidgets. An output that is replaced needs nothing."""
+    from IPython.display import display
+
+    output = display(bar.make_tasks_table(bar.tasks), display_id=True)
+    yield lambda: output.update(bar.make_tasks_table(bar.tasks))

@@ -85,6 +85,11 @@ class Foreign(Move):
     def name(self) -> str:
         return type(self._method).__name__
 
+    @property
+    def users_code(self) -> BlockedStep | None:
+        method = vars(self).get("_method")
+        return None if type(method).__module__.startswith("pymc.") else method
+
     def method(self, model: pm.Model, names: list[str]) -> BlockedStep:
         return self._method
 

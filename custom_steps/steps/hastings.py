@@ -4,11 +4,9 @@ import pymc as pm
 
 from custom_steps import updates
 from custom_steps.references.reach import missed_part
-from custom_steps.steps.step import Step, Variables
+from custom_steps.steps.step import REMEDY, Step, Variables
 from custom_steps.structure.model import Structure
 from custom_steps.updates.target import as_list
-
-_REMEDY = "Widen it, or give the variable a second step"
 
 
 class MetropolisHastings(Step):
@@ -48,6 +46,6 @@ class MetropolisHastings(Step):
         def find() -> dict[str, str]:
             proposals = self._move.proposals(self.update.target.conditional(structure))
             parts = {x.name: missed_part(structure, x) for x in proposals}
-            return {name: f"{part}. {_REMEDY}" for name, part in parts.items() if part}
+            return {name: f"{part}. {REMEDY}" for name, part in parts.items() if part}
 
         return structure.remember(("missed", *self.names, *as_list(self._move.dist)), find)

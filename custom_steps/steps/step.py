@@ -15,6 +15,8 @@ from custom_steps.audit.arithmetic import audit_density
 from custom_steps.audit.densities import OurDensity
 from custom_steps.compiler.routines import Memory
 from custom_steps.loops.rolling import source_of, up_to_date
+from custom_steps.steps.handwritten import record_of, users_code
+from custom_steps.steps.hints import hint_at_dist
 from custom_steps.steps.points import PointAdapter
 from custom_steps.structure.model import Structure, structure_of
 from custom_steps.structure.states import State
@@ -25,9 +27,12 @@ from custom_steps.updates.update import Update
 
 type Variables = TensorVariable | Sequence[TensorVariable]
 
+REMEDY = "Widen the proposal, or give the variable a second step"
 _TURNS_WITHOUT_HELP = 200
 _COMPILED_SHARE = 0.3  # Of a sweep's time in `pm.sample`, for a model of moderate size.
 _AUDITED_DRAWS = frozenset(8**k for k in range(1, 20))
+
+hint_at_dist()
 
 
 class Step(BlockedStep):
@@ -84,6 +89,18 @@ class Step(BlockedStep):
             self.vars = [source.rvs_to_values[source[x]] for x in loops.source_names(self.names)]
         self.tune = True
         self._adapter: PointAdapter | None = None
+        if (code := users_code(update.move)) is not None:
+            record_of(model)[self.label, id(code)] = self
+
+    @staticmethod
+    def handwritten_for(model: pm.Model) -> list[Step]:
+        """The handwritten steps that have been built for a model."""
+        return list(record_of(model).values())
+
+    @property
+    def is_handwritten(self) -> bool:
+        """Whether it holds a user's own algorithm, which only `cs.check` can test."""
+        return users_code(self.update.move) is not None
 
     @property
     def model(self) -> pm.Model:
@@ -125,7 +142,13 @@ class Step(BlockedStep):
 
     @property
     def stats_dtypes(self) -> list[dict[str, Any]]:  # type: ignore[override]
-        return [{name: dtype for name, (_, dtype) in self.update.statistics.items()}]
+        own = {name: dtype for name, (_, dtype) in self.update.statistics.items()}
+        return [dict.fromkeys(self._signature, bool) | own]
+
+    @property
+    def _signature(self) -> dict[str, bool]:
+        """A trace from `pm.sample` has no plan, so this tells a report that a user's code ran."""
+        return {f"{self.label}_ran": True} if self.is_handwritten else {}
 
     @property
     def stats_dtypes_shapes(self) -> dict[str, Any]:  # type: ignore[override]
@@ -148,7 +171,7 @@ class Step(BlockedStep):
             words = f"{self!r} moves only along a {symmetry.__name__}: pass step=cs.plan(step=...)"
             self._missed = dict.fromkeys(self.names, words)
         slots = {k: report.names.index(field) for k, (field, _) in self.update.statistics.items()}
-        self._report = slots, memory[report]
+        self._report = self._signature, slots, memory[report]
 
     def step(self, point: PointType) -> tuple[PointType, StatsType]:
         if not (loops := source_of(self._model)):
@@ -166,8 +189,8 @@ class Step(BlockedStep):
         self._draws += not self.tune
         if not self.tune and self._draws in _AUDITED_DRAWS:
             self._audit_point(point)
-        slots, values = self._report
-        return point, [{name: values.item(slot) for name, slot in slots.items()}]
+        signature, slots, values = self._report
+        return point, [signature | {name: values.item(slot) for name, slot in slots.items()}]
 
     def _require_help(self, point: PointType, new: PointType) -> None:
         """In `pm.sample`, only the points show whether another step moves the same variables."""
@@ -196,7 +219,8 @@ class Step(BlockedStep):
 
 def missed_by(step: Step, steps: Sequence[Step], structure: Structure) -> str:
     """Words for a part of the posterior that a step misses, unless another step may reach it."""
-    others = {name for other in steps if other is not step for name in other.names}
+    running = (x for x in steps if x.update.schedule.share or x.update.schedule.on_trial)
+    others = {name for other in running if other is not step for name in other.names}
     if others.issuperset(step.names):
         return ""
     return next((x for name, x in step.missed(structure).items() if name not in others), "")

@@ -21,18 +21,19 @@ if TYPE_CHECKING:
 
     from .modelfiles.study import Study
 
-FAILED, INTERRUPTED = 1, 130
+FAILED, UNTESTED, INTERRUPTED = 1, 3, 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     options = _parser().parse_args(arguments)
+    status = None
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
             # The readers and the report already say which values are imputed.
             warnings.filterwarnings("ignore", "Data in .* contains missing values")
-            options.action(options)
+            status = options.action(options)
             sys.stdout.flush()
     except BrokenPipeError:  # The reader has seen enough, as `head` does.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -44,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise
         _say(f"error: {_cause(error, Path(getattr(options, 'model', '')))}")
         return FAILED
-    return 0
+    return status or 0
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -80,10 +81,12 @@ def _parser() -> argparse.ArgumentParser:
     add = command(_run, model, sampling).add_argument
     add("--out", metavar="DIR", type=Path, help="where to write (default: out/NAME)")
     add("--checkpoint", metavar="DIR", type=Path, help="save the main run as it goes, and resume")
-    add("--main-only", action="store_true", help="skip the sweeps and the comparison")
+    add("--main-only", action="store_true", help="skip the grids and the comparison")
     add = command(_compare, model, sampling).add_argument
     add("--out", metavar="DIR", type=Path, help="also write DIR/comparison.html")
     command(_plan, model)
+    add = command(_check, model).add_argument
+    add("--seed", metavar="N", type=int, help="the random seed (default: 1)")
     return parser
 
 
@@ -97,7 +100,7 @@ def _run(options: argparse.Namespace) -> None:
     """Sample a model, and write report.html and trace.nc."""
     folder = options.out or Path("out", catalogue.find(options.model).stem)
     from .modelfiles.pages import REPORT, TRACE, run_into
-    from .reporting.sections import estimates, imputations, verdict
+    from .reporting.sections import estimates, imputations
 
     study = _study(options)
     files = [folder / REPORT, folder / TRACE]
@@ -105,10 +108,10 @@ def _run(options: argparse.Namespace) -> None:
     earlier = {file: file.stat().st_mtime_ns for file in files if file.exists()}
     extras = {"main_only": options.main_only, "checkpoint": options.checkpoint}
     try:
-        run_into(folder, study, progressbar=sys.stdout.isatty(), **extras)
+        verdict = run_into(folder, study, progressbar=sys.stdout.isatty(), **extras)
         if study.main is not None:
             _print_table(estimates(study.main.summary()))
-            print(*verdict(study.main), *imputations(study.main), sep="\n")
+            print(study.main.effort, *imputations(study.main), verdict, sep="\n")
     finally:
         for file in files:
             if file.exists() and file.stat().st_mtime_ns != earlier.get(file):
@@ -142,6 +145,33 @@ def _plan(options: argparse.Namespace) -> None:
         raise ValueError(f"{options.sampler} is not one of our samplers, so it has no plan")
     setup = _study(options).setup
     print(cs.plan(model=setup.model, step=steps_of(setup.model, setup.sampler)))
+
+
+def _check(options: argparse.Namespace) -> int:
+    """Test each step of a model's samplers, or of --sampler, with cs.check."""
+    from .comparison.samplers import AUTOMATIC, PYMCS, steps_of
+    from .reporting.run import FALSE_ALARM
+
+    study, found = _study(options), set()
+    chosen = [study.chosen["sampler"]] if "sampler" in study.chosen else list(study.file.samplers)
+    for name in (names := chosen or [AUTOMATIC]):
+        if name in PYMCS:
+            raise ValueError(f"{name} is not one of our samplers, so it has no steps to check")
+        study.announce(f"the checks of {name}")
+        setup = study.file.setup(**study.chosen | {"sampler": name})
+        result = cs.check(
+            steps_of(setup.model, setup.sampler) or cs.plan(setup.model),
+            false_alarm_rate=FALSE_ALARM / len(names),
+            random_seed=setup.settings["seed"],
+            model=setup.model,
+        )
+        print(f"{name}:", *(f"  {verdict}" for verdict in result.verdicts), sep="\n", flush=True)
+        found |= {verdict.verdict for verdict in result.verdicts}
+    if "fails" in found:
+        print("A sampler is wrong.")
+        return FAILED
+    print("No step fails, but some are untested." if "untested" in found else "Every step passes.")
+    return UNTESTED if "untested" in found else 0
 
 
 def _study(options: argparse.Namespace) -> Study:

@@ -141,6 +141,64 @@ def test_a_step_that_never_moves_does_not_pass(toy):
     assert list(verdicts(stay, replicates=200)["note"]) == ["the step never moved it"]
 
 
+def test_a_step_that_never_runs_does_not_pass(toy):
+    idle = cs.Step(toy["mu"], updates.Slice(), cs.Schedule(share=0), model=toy)
+    assert list(verdicts(idle)["note"]) == ["its share is 0, so it never runs"]
+
+
+def stretch(state, rng):
+    factor = np.exp(rng.normal())
+    return state.x * factor, np.log(factor)
+
+
+def walk(scale):
+    return lambda state, rng: (state.x + scale * rng.normal(), 0.0)
+
+
+@pytest.mark.parametrize(
+    ("declare", "propose", "note"),
+    [
+        (lambda: pm.Normal("x", 1), stretch, "it never takes x from"),
+        (lambda: pm.Normal("x"), walk(1e-5), ""),
+        *(
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in [
+                (lambda: pm.Poisson("x", 5), lambda s, r: (s.x + r.choice([-2, 2]), 0.0), "even"),
+                (lambda: pm.Normal("x", shape=2), walk(np.array([1, 0])), "never moves x[1]"),
+                (lambda: pm.Gamma("x", 0.5, 1), stretch, ""),
+                (lambda: pm.Cauchy("x", 0, 1), walk(1), ""),
+                (lambda: pm.Normal("x"), walk(1e-3), ""),
+                (lambda: pm.Normal("x"), walk(100), ""),
+                (lambda: pm.Poisson("x", 50), lambda s, r: (s.x + r.choice([-1, 1]), 0.0), ""),
+            ]
+        ),
+    ],
+    ids=["sign", "crawl", "parity", "element", "positive", "tails", "timid", "bold", "unit"],
+)
+def test_a_proposal_fails_if_it_is_barred_and_not_if_it_is_slow(declare, propose, note):
+    with pm.Model():
+        step = cs.FunctionStep(declare(), propose, hastings=True)
+    (row,) = verdicts(step, replicates=200).itertuples()
+    assert row.verdict == ("fails" if note else "passes") and note in row.note
+    if note:
+        assert_all_pass(step, replicates=200, reach=False)
+        assert_all_pass([step, cs.Slice("x", step.model)], replicates=200)
+
+
+@pytest.mark.parametrize("is_stale", [True, False])
+def test_a_function_may_count_its_calls_but_not_reuse_a_state(toy, is_stale):
+    seen, own = [], np.random.default_rng(0)
+
+    def draw(state, rng):
+        seen.append(state)
+        if is_stale:
+            return draw_mu(seen[-2:][0], rng)
+        return draw_mu(state, own) if len(seen) % 3 == 0 else state.mu
+
+    (note,) = verdicts(cs.FunctionStep(toy["mu"], draw, model=toy), replicates=200)["note"]
+    assert "stale value" in note if is_stale else not note
+
+
 def test_the_result_prints_and_plots(toy):
     wrong = cs.FunctionStep(toy["mu"], lambda _, rng: rng.normal(), model=toy)
     result = cs.check([wrong, toy_gibbs(toy)[1]], replicates=200, random_seed=1)

@@ -60,11 +60,11 @@ def test_a_report_is_whole_offline_and_keeps_labels_as_text(tmp_path):
     html = path.read_text(encoding="utf-8")
     page = Page(html)
     assert "script" not in page.tags and f"mu[{AWKWARD}]" in page.text
-    assert "The chains converged." in page.text and "The burn-in is shaded." in page.text
-    assert "more than what chance would give" in page.text
+    assert "disagree with the exact answer" in page.text and "The warm-up is shaded." in page.text
+    assert "The chains converged." not in page.text
     assert not re.findall(r'(?:src|href)="(?!data:|#)', html)
     pictures = re.findall(r"data:image/png;base64,([^\"]+)", html)
-    assert [base64.b64decode(picture)[1:4] for picture in pictures] == [b"PNG"] * 4
+    assert [base64.b64decode(picture)[1:4] for picture in pictures] == [b"PNG"] * 8
     with pytest.raises(FileExistsError):
         cs.report(trace, path)
 
@@ -165,7 +165,7 @@ def runs():
 def test_a_sweep_describes_itself(runs):
     assert runs.unconverged.labels == ["step = 2"] and runs.best is runs.one(step=1)
     assert runs.agreement.startswith("1 of the 2 runs passed")
-    assert "within what chance" in runs.agreement
+    assert re.search(r"came within \d.\d MCSE of the exact", runs.agreement)
     assert views.mixing("x").draw(runs)["verdict"].tolist() == ["converged", "not converged"]
     table = views.estimates("x", "y").draw(runs)
     assert table[["step", "quantity"]].values.tolist() == [[1, "x"], [1, "y"], [2, "x"], [2, "y"]]

@@ -101,7 +101,10 @@ def comparison_table(runs: Runs) -> pd.DataFrame:
     named = {run.settings["sampler"]: run for run in runs}
     # Prefer a reference that shares no code with our steps, and that converged.
     candidates = [name for name in (*PYMCS, AUTOMATIC) if name in named]
-    reference = next((name for name in candidates if named[name].converged), candidates[0])
+    reference = min(
+        candidates,
+        key=lambda name: (bool(named[name].diagnosis.failures), not named[name].converged),
+    )
     rows: dict[str, dict[str, Any]] = {}
     for name, run in named.items():
         summary = run.tabulate(run.listed)
@@ -109,10 +112,11 @@ def comparison_table(runs: Runs) -> pd.DataFrame:
         if summary["exact"].isna().all():
             against, gaps = reference, _gaps(run, named[reference])
         gap = np.nan if against == name else gaps.abs().max()
-        trusted = run.converged and (against == "exact" or named[reference].converged)
-        disagrees = trusted and gap > tolerance(gaps.count())
+        judged = [run] if against == "exact" else [run, named[reference]]
+        trusted = not any(each.diagnosis.failures for each in judged)
+        disagrees = trusted and gap > tolerance(gaps.count(), min(each.ess for each in judged))
         rows[name] = {
-            "sweeps": run.posterior.sizes["draw"] * run.trace["posterior"].attrs["thin"],
+            "sweeps": run.sweeps,
             "compile_seconds": run.trace["posterior"].attrs["compile_time"],
             "sampling_seconds": run.seconds,
             "ess": run.ess,
@@ -159,5 +163,8 @@ def _note(name: str, run: Run) -> str:
     if name == PYMC and run.model is not None:
         notes += [why_not_nuts(run.model), "This is PyMC's default assignment of steps."]
     if run.divergences:
-        notes.append(f"NUTS diverged in {run.divergences:,} of the draws.")
+        notes.append(
+            f"It diverged in {run.divergences:,} of the draws, as a Hamiltonian path does in a "
+            "funnel or at a hard limit, so no other sampler is held to it."
+        )
     return " ".join(filter(None, notes))

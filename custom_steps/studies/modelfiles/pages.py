@@ -4,10 +4,14 @@ from pathlib import Path
 
 import xarray as xr
 
-from ..comparison.samplers import was_interrupted
+from ..comparison.samplers import AUTOMATIC, PYMCS, steps_of, was_interrupted
 from ..comparison.section import add_comparison
+from ..reporting.agreement import from_exact
 from ..reporting.document import Document, whole_file
+from ..reporting.handwritten import handwritten_steps
+from ..reporting.run import Run, Runs
 from ..reporting.sections import add_diagnostics, add_overview
+from ..reporting.verdict import Verdict, automatic_run, judge, judge_at_once
 from .catalogue import description
 from .prose import Prose
 from .study import COMPARISON, Study
@@ -16,12 +20,34 @@ REPORT, TRACE = "report.html", "trace.nc"
 INTERRUPTED = "The run was interrupted: these are the draws made until then."
 
 
-def page(study: Study, prose: Prose | None = None) -> Document:
+def verdict_on(study: Study) -> Verdict | None:
+    """Judge the main run, with whatever further run and checks that takes."""
+    if (run := study.main) is None:
+        return None
+    if run.settings["sampler"] == AUTOMATIC:
+        return judge(run, witnesses=_rivals(study, run))
+    given = steps_of(study.setup.model, study.setup.sampler)
+    steps = [] if given is None else handwritten_steps(run, given)
+    if not steps and from_exact(run):
+        return judge(run)
+    study.announce("the checks of the sampler")
+    return judge(run, steps, automatic_run(run))
+
+
+def _rivals(study: Study, main: Run) -> Runs:
+    """PyMC's runs in the comparison, if they are of the same model and can reach the same modes."""
+    if COMPARISON not in study.groups or study.conditions or main.settings.get("tempering"):
+        return Runs([])
+    compared = study.groups[COMPARISON]
+    return Runs((x for x in compared if x.settings["sampler"] in PYMCS), failures=compared.failures)
+
+
+def page(study: Study, prose: Prose | None = None, verdict: Verdict | None = None) -> Document:
     """Write up whatever runs the study has made."""
     title, summary = description(study.file.path)
     document = Document(title, [summary])
     if study.main is not None:
-        add_overview(document, study.main)
+        add_overview(document, study.main, verdict or judge_at_once(study.main))
     if prose is not None:
         prose.add_to(document, study)
     if COMPARISON in study.groups:
@@ -34,7 +60,7 @@ def page(study: Study, prose: Prose | None = None) -> Document:
 def worked_page(study: Study) -> Document:
     """Make every run that the file declares, and write them up."""
     prose = Prose(study.file)
-    return page(study.run(), prose)
+    return page(study.run(), prose, verdict_on(study))
 
 
 def run_into(
@@ -44,13 +70,13 @@ def run_into(
     main_only: bool = False,
     checkpoint: Path | None = None,
     progressbar: bool = False,
-) -> None:
-    """Run a study, replacing the trace and the report in a folder.
+) -> Verdict | None:
+    """Run a study, replace the trace and the report in a folder, and return the verdict.
 
     The trace is saved as soon as it exists, so that nothing which fails later can cost the draws.
     On Ctrl-C, the runs made so far are written up before the interrupt goes on its way.
     """
-    prose = Prose(study.file)
+    prose, verdict = Prose(study.file), None
     try:
         if study.file.model is not None:
             trace = study.sample_main(checkpoint, progressbar)
@@ -66,12 +92,14 @@ def run_into(
             if not main_only:
                 study.run_sweeps()
                 study.run_comparison()
-        document = page(study, prose)
+        verdict = verdict_on(study)
+        document = page(study, prose, verdict)
     except BaseException:
         if study.main is not None:
-            page(study).write_html(folder / REPORT)
+            page(study, verdict=verdict).write_html(folder / REPORT)
         raise
     document.write_html(folder / REPORT)
+    return verdict
 
 
 def _save(trace: xr.DataTree, folder: Path) -> None:

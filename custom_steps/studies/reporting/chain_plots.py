@@ -1,5 +1,6 @@
-"""ArviZ's four views of the chains, for a handful of scalars."""
+"""ArviZ's four views of the chains, with a figure for each scalar so that they fit any screen."""
 
+import textwrap
 import warnings
 from collections.abc import Callable, Sequence
 from math import ceil
@@ -13,80 +14,81 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from custom_steps.diagnostics import Element
-from custom_steps.figures import COLOURS, EXACT, WIDTH, finish
+from custom_steps.figures import COLOURS, EXACT, WIDTH
 
 from .exact import Marginal
 from .run import Run
 
+HEIGHT = 2.3  # inches
 MOST_POINTS = 1000  # for each chain in a trace or rank plot; more only blot the picture
 WINDOW = 100  # draws in a moving mean
 FEW_VALUES = 30  # integers with a range under this get one bar each
 
 
-def traces(run: Run, elements: Sequence[Element]) -> Figure:
+def each(
+    plot: Callable[[Run, Element], Figure], run: Run, elements: Sequence[Element]
+) -> list[Figure]:
+    """Make one kind of plot for each scalar, at a size that fills the page's rows."""
+    figures = [plot(run, element) for element in elements]
+    for figure in figures:
+        figure.set_size_inches(WIDTH / (2 if len(elements) in (1, 2, 4) else 3) - 0.1, HEIGHT)
+    return figures
+
+
+def trace(run: Run, element: Element) -> Figure:
     """Plot each chain's path, with the warm-up shaded."""
-    # Aligned first, since a derived quantity has no warm-up.
-    whole = xr.align(*(run.history(element) for element in elements), join="outer")
+    history = run.history(element)
     # A trace of zeros and ones is a solid block, so it is shown as a moving mean.
-    binary = [h.sizes["draw"] > 4 * WINDOW and bool(h.fillna(0).isin([0, 1]).all()) for h in whole]
-    histories = [
-        thinned(history.rolling(draw=WINDOW).mean() if smooth else history)
-        for history, smooth in zip(whole, binary, strict=True)
-    ]
-    visuals = {"trace": {"linewidth": 0.6}, "xlabel": False, "divergence": False}
-    figure, grid = _plot(az.plot_trace, run, elements, histories, visuals=visuals)
-    for axes, history, smooth in zip(grid, histories, binary, strict=True):
-        if smooth:
-            axes.set_title(f"{axes.get_title()}, mean of {WINDOW} draws")
-        shade_warmup(axes, run, history)
-        # A wild start must not flatten the draws that count.
-        kept = history.sel(draw=slice(run.discarded + 1, None))
-        if kept.size and (reach := 2 * float(kept.max() - kept.min())) > 0:
-            bottom, top = axes.get_ylim()
-            axes.set_ylim(
-                max(bottom, float(kept.min()) - reach), min(top, float(kept.max()) + reach)
-            )
-    return finish(figure, "sweep")
+    is_smoothed = history.sizes["draw"] > 4 * WINDOW and bool(history.isin([0, 1]).all())
+    history = thinned(history.rolling(draw=WINDOW).mean() if is_smoothed else history)
+    visuals = {"trace": {"linewidth": 0.6}, "divergence": False}
+    figure, axes = _plot(az.plot_trace, run, element, history, visuals=visuals)
+    axes.set(xlabel="sweep", ylabel=f"mean of {WINDOW} draws" * is_smoothed)
+    axes.locator_params(axis="x", nbins=4)
+    shade_warmup(axes, run, history)
+    # A wild start must not flatten the draws that count.
+    kept = history.sel(draw=slice(run.discarded + 1, None))
+    if kept.size and (reach := 2 * float(kept.max() - kept.min())) > 0:
+        bottom, top = axes.get_ylim()
+        axes.set_ylim(max(bottom, float(kept.min()) - reach), min(top, float(kept.max()) + reach))
+    return figure
 
 
-def posteriors(run: Run, elements: Sequence[Element]) -> Figure:
-    """Plot each marginal posterior, with the exact one where it is known."""
-    draws = [element.select(run.posterior).astype(float) for element in elements]
-    bins = [bin_edges(values.to_numpy()) for values in draws]
-    counts = [
-        values.azstats.histogram(bins=edges, density=True).assign_attrs(kind="hist")
-        for values, edges in zip(draws, bins, strict=True)
-    ]
-    histograms = _dataset([c.rename({c.dims[-1]: f"bin{at}"}) for at, c in enumerate(counts)])
+def posterior(run: Run, element: Element) -> Figure:
+    """Plot a marginal posterior, with the exact one if it is known."""
+    draws = element.select(run.posterior).astype(float)
+    edges = bin_edges(draws.to_numpy())
+    counts = draws.azstats.histogram(bins=edges, density=True).assign_attrs(kind="hist")
     hidden = dict.fromkeys(["credible_interval", "point_estimate", "point_estimate_text"], False)
     bars = {"face": {"color": COLOURS[4], "alpha": 1.0}, "dist": False}
-    options = {"kind": "hist", "stats": {"dist": histograms}, "visuals": hidden | bars}
-    figure, grid = _plot(az.plot_dist, run, elements, draws, **options)
-    for axes, element, edges in zip(grid, elements, bins, strict=True):
-        overlay_exact(axes, run, element, edges)
-        if np.allclose(np.diff(edges), 1):
-            axes.locator_params(axis="x", integer=True)
-    return finish(figure, y="density")
+    options = {"kind": "hist", "stats": {"dist": _dataset(counts)}, "visuals": hidden | bars}
+    figure, axes = _plot(az.plot_dist, run, element, draws, **options)
+    overlay_exact(axes, run, element, edges)
+    axes.locator_params(axis="x", nbins=5, integer=np.allclose(np.diff(edges), 1))
+    return figure
 
 
-def autocorrelations(run: Run, elements: Sequence[Element]) -> Figure:
+def autocorrelation(run: Run, element: Element) -> Figure:
     """Plot each chain's autocorrelation."""
-    draws = [element.select(run.posterior) for element in elements]
-    hidden = {"xlabel": False, "credible_interval": False}  # ArviZ sizes its band by the lags shown
+    draws = element.select(run.posterior)
+    hidden = {"credible_interval": False}  # ArviZ sizes its band by the lags shown
     lags = min(100, run.posterior.sizes["draw"] - 1)
-    figure, _ = _plot(az.plot_autocorr, run, elements, draws, max_lag=lags, visuals=hidden)
-    return finish(figure, "lag", "autocorrelation")
+    figure, axes = _plot(az.plot_autocorr, run, element, draws, max_lag=lags, visuals=hidden)
+    axes.xaxis.set_major_formatter(lambda lag, _: f"{lag * run.thin:,.10g}")
+    axes.locator_params(axis="x", nbins=5, integer=True)
+    axes.set(xlabel="lag, in sweeps", ylabel="autocorrelation")
+    return figure
 
 
-def ranks(run: Run, elements: Sequence[Element]) -> Figure:
+def ranks(run: Run, element: Element) -> Figure:
     """Plot how far each chain's ranks among all the draws are from uniform."""
-    draws = [_untied(thinned(element.select(run.posterior))) for element in elements]
-    hidden = {"xlabel": False, "remove_axis": False}
-    figure, grid = _plot(az.plot_rank, run, elements, draws, visuals=hidden)
+    draws = _untied(thinned(element.select(run.posterior)))
+    figure, axes = _plot(az.plot_rank, run, element, draws, visuals={"remove_axis": False})
     # ArviZ's p-values and marks are for independent draws, and would condemn sound chains.
-    for mark in [mark for axes in grid for mark in (*axes.texts, *axes.collections)]:
+    for mark in [*axes.texts, *axes.collections]:
         mark.remove()
-    return finish(figure, "fractional rank", "ECDF minus uniform")
+    axes.set(xlabel="fractional rank", ylabel="ECDF minus uniform")
+    return figure
 
 
 def thinned(draws: xr.DataArray) -> xr.DataArray:
@@ -136,27 +138,18 @@ def _untied(draws: xr.DataArray) -> xr.DataArray:
 
 
 def _plot(
-    plot: Callable[..., Any],
-    run: Run,
-    elements: Sequence[Element],
-    draws: Sequence[xr.DataArray],
-    **options: Any,
-) -> tuple[Figure, list[Axes]]:
-    columns = min(len(draws), 2 if len(draws) == 4 else 3)
-    size = (min(WIDTH, 5.0 * columns), 2.0 * ceil(len(draws) / columns) + 0.6)
-    dataset = _dataset(draws).astype(float)
-    options |= {"backend": "matplotlib", "col_wrap": columns, "figure_kwargs": {"figsize": size}}
+    plot: Callable[..., Any], run: Run, element: Element, draws: xr.DataArray, **options: Any
+) -> tuple[Figure, Axes]:
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # ArviZ's, from xarray
-        collection = plot(dataset, **options)
+        warnings.filterwarnings("ignore", "At least one parameter has an ESS")  # The verdict's job.
+        collection = plot(_dataset(draws.astype(float)), backend="matplotlib", **options)
     figure = collection.viz["figure"].item()
     plt.close(figure)  # or a notebook would display it, and pyplot would keep it for ever
-    grid = [collection.get_target(name, {}) for name in dataset]
-    for axes, element in zip(grid, elements, strict=True):
-        axes.set_title(element.label(run.posterior))
-    return figure, grid
+    (axes,) = figure.axes
+    axes.set_title(textwrap.fill(element.label(run.posterior), 32))
+    return figure, axes
 
 
-def _dataset(arrays: Sequence[xr.DataArray]) -> xr.Dataset:
-    """Gather arrays under neutral names, since ArviZ reads a slash in a label as a path."""
-    named = [array.reset_coords(drop=True).rename(f"v{at}") for at, array in enumerate(arrays)]
-    return xr.merge(named, join="outer")
+def _dataset(array: xr.DataArray) -> xr.Dataset:
+    """Give an array a neutral name, since ArviZ reads a slash in a label as a path."""
+    return array.reset_coords(drop=True).to_dataset(name="scalar")

@@ -1,6 +1,7 @@
 """A page held as Markdown and images, written out as one HTML file or as a folder."""
 
 import base64
+import html
 import io
 import mimetypes
 import re
@@ -28,13 +29,29 @@ from . import text
 from .text import Markdown
 
 PALETTE_SIZE = 128  # a palette makes the file a third of the size
+WIDE = 620  # pixels; a wider figure scrolls on a phone, where shrinking would hide its labels
 
 
 class Svg(bytes):
     """A drawing in SVG."""
 
 
-type Exhibit = Figure | Svg | pd.DataFrame
+# A list of figures flows, in as many columns as the screen has room for.
+type Exhibit = Figure | list[Figure] | Svg | pd.DataFrame
+
+
+class WrittenPage(Path):
+    """The path of an HTML file, which a notebook shows as the page itself."""
+
+    def with_segments(self, *segments: Any) -> Any:
+        """Keep the paths derived from this one plain."""
+        return Path(*segments)
+
+    def __repr__(self) -> str:
+        return repr(Path(self))
+
+    def _repr_html_(self) -> str:
+        return _framed(self.read_text(encoding="utf-8"))
 
 
 class Heading(NamedTuple):
@@ -62,13 +79,16 @@ class Document:
         if isinstance(content, pd.DataFrame):
             body: str = text.table(content)
         else:
-            suffix, image = (
-                ("svg", content) if isinstance(content, Svg) else ("png", _to_png(content))
-            )
-            file = re.sub(r"\W", "-", name, flags=re.ASCII) + f"-{len(self.images) + 1}.{suffix}"
-            self.images[file] = image
-            body = f"![{caption}]({file})"
+            first, *rest = content if isinstance(content, list) else [content]
+            images = [f"![{caption}]({self._keep(name, first)})"]
+            body = "\n".join(images + [f"![]({self._keep(name, more)})" for more in rest])
         return Markdown(f"\n\n{body}\n\n*{caption}*\n\n" if caption else f"\n\n{body}\n\n")
+
+    def _keep(self, name: str, picture: Figure | Svg) -> str:
+        suffix, image = ("svg", picture) if isinstance(picture, Svg) else ("png", _to_png(picture))
+        file = re.sub(r"\W", "-", name, flags=re.ASCII) + f"-{len(self.images) + 1}.{suffix}"
+        self.images[file] = image
+        return file
 
     def show(self, name: str, content: Exhibit, caption: str) -> None:
         """Append a figure or a table."""
@@ -94,14 +114,21 @@ class Document:
         tokens = parser.parse(self.markdown())
         for token in (child for block in tokens for child in block.children or []):
             if token.type == "image" and (file := str(token.attrs["src"])) in self.images:
+                if file.endswith(".png") and Image.open(io.BytesIO(self.images[file])).width > WIDE:
+                    token.attrs["class"] = "wide"
                 encoded = base64.b64encode(self.images[file]).decode()
                 token.attrs["src"] = f"data:{mimetypes.guess_type(file)[0]};base64,{encoded}"
+        first_section = next((i for i, x in enumerate(tokens) if x.tag == "h2"), len(tokens))
         layout = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
         return jinja2.Template(layout, autoescape=True).render(
             title=self.title,
             headings=self.headings(),
-            body=parser.renderer.render(tokens, parser.options, {}),
+            opening=parser.renderer.render(tokens[:first_section], parser.options, {}),
+            body=parser.renderer.render(tokens[first_section:], parser.options, {}),
         )
+
+    def _repr_html_(self) -> str:
+        return _framed(self.html())
 
     def write_html(self, path: Path) -> None:
         """Write the HTML file, whole or not at all."""
@@ -126,6 +153,14 @@ def whole_file(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _framed(page: str) -> str:
+    """Put a page in a frame, which keeps its style and a notebook's apart."""
+    # Without a base of its own, a link to a section would load the notebook in the frame.
+    source = html.escape(page.replace("<head>", '<head><base href="about:srcdoc">', 1))
+    look = "width: 100%; height: 45rem; border: 1px solid #d9dee4; resize: vertical"
+    return f'<iframe title="Report" sandbox style="{look}" srcdoc="{source}"></iframe>'
 
 
 def _parser() -> MarkdownIt:

@@ -12,7 +12,7 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 from arviz_stats.base import array_stats
-from scipy.stats import norm
+from scipy import stats
 
 from custom_steps.diagnostics import (
     Diagnosis,
@@ -267,10 +267,10 @@ class Run:
 
     def statistic(self, kind: str) -> dict[str, float]:
         """Return each step's mean ``"accept"`` or ``"scale"``, by the step's label."""
-        stats = self.trace.children.get("sample_stats")
+        group = self.trace.children.get("sample_stats")
         return {
             str(name).removesuffix(f"_{kind}"): float(values.mean())
-            for name, values in (stats.data_vars.items() if stats is not None else ())
+            for name, values in (group.data_vars.items() if group is not None else ())
             if str(name).endswith(f"_{kind}") and values.notnull().any()  # It may never have run.
         }
 
@@ -367,32 +367,29 @@ class Runs(list[Run]):
         good, bad = self.converged, self.unconverged
         if not good:
             return "No run passed the convergence checks, so none is held to the exact answers."
-        if len(self) == 1:
-            checks = "The run passed the convergence checks."
-        elif bad:
-            checks = f"{len(good)} of the {len(self)} runs passed the convergence checks."
-        else:
-            checks = "Every run passed the convergence checks."
-        errors = np.concatenate([run.summary()["error"] for run in good])
-        return f"{checks} {describe_errors(errors, 'Among those, the' if bad else 'The')}".strip()
+        who = (
+            f"{len(good)} of the {len(self)} runs"
+            if bad
+            else "Every run"
+            if good[1:]
+            else "The run"
+        )
+        errors = pd.concat([run.summary()["error"] for run in good]).dropna().abs()
+        if errors.empty:
+            return f"{who} passed the convergence checks."
+        passed, worst = f"{who} passed the convergence checks", f"{errors.max():.1f} MCSE"
+        if errors.max() < tolerance(errors.size, good.worst.ess):
+            return f"{passed}, and came within {worst} of the exact answers."
+        return (
+            f"{passed}, but {errors.idxmax()} misses its exact mean by {worst}: too far for chance."
+        )
 
 
-def tolerance(comparisons: int) -> float:
+def tolerance(comparisons: int, ess: float = np.inf) -> float:
     """Return the gap, in MCSE, that the largest of so many errors should stay below."""
-    # The margin allows for the MCSE being itself an estimate.
-    return 1.1 * float(norm.isf(FALSE_ALARM / 2 / max(comparisons, 1)))
-
-
-def describe_errors(errors: np.ndarray, opening: str = "The") -> str:
-    """Say whether errors against exact answers, in MCSE, are what chance would give."""
-    errors = np.abs(errors[~np.isnan(errors)])
-    if not errors.size:
-        return ""
-    reading = "within" if errors.max() < tolerance(errors.size) else "more than"
-    return (
-        f"{opening} largest error against an exact answer is {errors.max():.1f} Monte Carlo "
-        f"standard errors (MCSE), which is {reading} what chance would give."
-    )
+    # An MCSE is itself an estimate, about as good as one from a fifth of the effective draws.
+    freedom = max(1.0, ess / 5)
+    return 1.1 * float(stats.t.isf(FALSE_ALARM / 2 / max(comparisons, 1), freedom))
 
 
 def _estimate(variable: xr.DataArray, exact: float) -> Estimate:

@@ -1,6 +1,7 @@
 """The sections that every report has, and ``cs.report``, which puts them in order."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Number
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,25 +10,24 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
+from pymc.backends.arviz import find_constants, find_observations
 
-from custom_steps.diagnostics import GOOD_ESS, GOOD_RHAT, Element, what_ran
+from custom_steps.diagnostics import Element, what_ran
 from custom_steps.figures import style
 
 from . import chain_plots
-from .document import Document
+from .document import Document, WrittenPage
 from .graph import model_graph
-from .run import MOST_ANSWERS, MOST_ROWS, Run, describe_errors
-from .text import inline
+from .handwritten import handwritten_steps
+from .run import MOST_ANSWERS, MOST_ROWS, Run
+from .text import inline, plain
+from .verdict import Verdict, automatic_run, judge, judge_at_once
 
 MOST_PLOTTED = 6
 MOST_SUSPECTS = 5
 MOST_CHAINS = 8  # that get a column in the table of steps
 COLUMNS = ["mean", "sd", "lower", "upper", "mcse", "ess", "rhat", "exact", "error"]
-VERDICTS = {
-    "converged": "The chains converged.",
-    "run longer": "Run the chains for longer before relying on these answers.",
-    "not converged": "The chains did not converge. Do not rely on these answers.",
-}
+UNLISTED = {"draws", "tune", "chains", "thin", "var_names"}  # settings that the page says elsewhere
 
 
 def report(
@@ -35,12 +35,16 @@ def report(
     path: str | PathLike[str] = "report.html",
     *,
     model: pm.Model | None = None,
+    step: Any = None,
     title: str = "Posterior report",
     var_names: Sequence[str] | None = None,
     exact: Mapping[str, Any] | None = None,
     overwrite: bool = False,
 ) -> Path:
     """Write one self-contained HTML report on a trace from ``cs.sample`` or ``pm.sample``.
+
+    If a handwritten step ran, such as a ``FunctionStep``, the verdict includes ``cs.check`` of it
+    and a comparison with a run of the automatic plan. These take some seconds.
 
     Parameters
     ----------
@@ -49,7 +53,9 @@ def report(
     path : path
         The file to write.
     model : Model, optional
-        For the graph. Defaults to the model in context, if there is one.
+        For the graph and those tests. Defaults to the model in context, if there is one.
+    step : optional
+        The steps that made the trace. They are needed only where the report asks for them.
     title : str
     var_names : sequence of str, optional
         The variables to lead with and to plot. Convergence is judged on all of them regardless.
@@ -61,7 +67,7 @@ def report(
     Returns
     -------
     Path
-        The file written.
+        The file written. As the last value of a notebook's cell, it shows the report.
     """
     path = Path(path)
     if path.exists() and not overwrite:
@@ -72,35 +78,57 @@ def report(
     model = model or pm.Model.get_context(error_if_none=False)
     run = Run(trace, model, names, lambda: exact or {})
     document = Document(title)
-    add_overview(document, run)
+    add_overview(document, run, _judged(run, step))
     add_diagnostics(document, run)
     document.write_html(path)
-    return path
+    return WrittenPage(path)
 
 
-def add_overview(document: Document, run: Run) -> None:
-    """Add the answers with the verdict, the model's graph and the steps."""
-    answers = run.summary()
-    headline, reasons = map(inline, verdict(run))
-    document.add("## Answers", f"> **{headline}** {reasons}")
-    total = sum(map(run.size, run.leading))
+def _judged(run: Run, step: Any) -> Verdict:
+    if not (steps := handwritten_steps(run, step)):
+        return judge(run)
+    if run.model is not None and _has_other_data(run.model, run.trace):
+        return judge_at_once(run)
+    return judge(run, steps, automatic_run(run))
+
+
+def _has_other_data(model: pm.Model, trace: xr.DataTree) -> bool:
+    now = {"observed_data": find_observations(model), "constant_data": find_constants(model)}
+    return any(
+        not xr.DataArray(np.ravel(x)).equals(xr.DataArray(np.ravel(trace[group][name])))
+        for group in now.keys() & trace.children.keys()
+        for name, x in now[group].items()
+        if name in trace[group]
+    )
+
+
+def add_overview(document: Document, run: Run, verdict: Verdict) -> None:
+    """Add the verdict and the answers, the model's graph and the steps."""
+    findings = [f"> - **{inline(x.topic)}.** {inline(x.text)}" for x in verdict.findings]
+    lines = [f"> **{inline(verdict.headline)}** {inline(conditions(run))}", ">", *findings]
+    document.add("## Answers", "\n".join(lines))
+    answers, total = run.summary(), sum(map(run.size, run.leading))
     rest = f" These are the first {len(answers)} of {total:,}." if total > len(answers) else ""
-    document.show("answers", estimates(answers), f"Posterior means and 95% intervals.{rest}")
-    document.add(describe_errors(answers["error"].to_numpy()), *map(inline, imputations(run)))
+    caption = (
+        "Posterior means, 95% equal-tailed intervals, the Monte Carlo standard error (MCSE) of "
+        f"each mean, bulk ESS and rank R-hat.{rest} {run.effort}"
+    )
+    document.show("answers", estimates(answers), caption)
+    document.add(*map(inline, imputations(run)))
     if run.model is not None:
         document.add("## The model's graph")
-        caption = "What depends on what. Where it is drawn, observations and data are grey."
-        document.show("graph", model_graph(run.model), caption)
-    document.add("## The steps", _effort(run))
+        graph = model_graph(run.model)
+        key = "" if isinstance(graph, pd.DataFrame) else " Observations and data are grey."
+        document.show("graph", graph, f"What depends on what.{key}")
+    document.add("## The steps", f"{run.effort} {_times(run)}")
     if not (steps := _steps(run)).empty:
         rest = f" The first {MOST_ROWS} of {len(steps):,}." if len(steps) > MOST_ROWS else ""
-        document.show(
-            "steps", steps.head(MOST_ROWS), f"The updates in a sweep.{rest}{_passes(run)}"
-        )
+        passes = _passes(run) if steps.columns.str.startswith("chain ").any() else ""
+        document.show("steps", steps.head(MOST_ROWS), f"The updates in a sweep.{rest}{passes}")
 
 
 def add_diagnostics(document: Document, run: Run) -> None:
-    """Add ArviZ's plots of the chains, and the full table."""
+    """Add ArviZ's plots of the chains, and a table of what the answers left out."""
     total = sum(map(run.size, run.variables))
     if plotted := _plotted(run):
         document.add("## Traces and diagnostics")
@@ -109,38 +137,44 @@ def add_diagnostics(document: Document, run: Run) -> None:
                 f"The plots show {len(plotted)} of the {total:,} stored quantities: the leading "
                 "answers and the slowest to mix, among those with a posterior spread."
             )
-        burn_in = "The burn-in is shaded." if run.warmup else "The warm-up was not stored."
+        warmup = "The warm-up is shaded." if run.warmup else "The warm-up was not stored."
+        exact = " Exact answers are black." if run.exact.keys() & {x.name for x in plotted} else ""
         plots = [
-            (chain_plots.traces, f"Traces, a colour for each chain. {burn_in}"),
-            (chain_plots.posteriors, "Marginal posteriors, over the central 99.8% of the draws."),
-            (chain_plots.autocorrelations, "Autocorrelation: the sooner it dies, the better."),
+            (chain_plots.trace, f"Traces, a colour for each chain. {warmup * bool(run.discarded)}"),
+            (chain_plots.posterior, f"Posteriors, over the central 99.8% of the draws.{exact}"),
+            (chain_plots.autocorrelation, "Autocorrelation: the sooner it dies, the better."),
             (chain_plots.ranks, "Rank plots: chains that agree stay near zero."),
         ]
         with style(), np.errstate(all="ignore"):
             for plot, caption in plots[: 4 if run.posterior.sizes["chain"] > 1 else 3]:
-                document.show(plot.__name__, plot(run, plotted), caption)
-    rows = list(dict.fromkeys([*run.listed, *run.diagnosis.suspects[:MOST_SUSPECTS]]))
-    caption = "95% equal-tailed intervals, the MCSE of the mean, bulk ESS and rank R-hat."
-    if len(rows) < total:
+                document.show(plot.__name__, chain_plots.each(plot, run, plotted), caption)
+    answers = run.elements(limit=MOST_ANSWERS)
+    every = dict.fromkeys([*run.listed, *run.diagnosis.suspects[:MOST_SUSPECTS]])
+    if not (rows := [element for element in every if element not in answers]):
+        return
+    caption = f"The stored quantities that are not among the answers. {run.effort}"
+    if left_out := total - len(rows) - len(answers):
         caption += (
-            f" The table leaves out {total - len(rows):,} of {total:,} quantities and keeps the "
-            "slowest to mix; the verdict screened them all. az.summary lists the rest."
+            f" The page leaves out {left_out:,} of {total:,} quantities and keeps the slowest to "
+            "mix; the verdict screened them all. az.summary lists the rest."
         )
-    document.add("## Posterior summary")
+    document.add("## Other quantities")
     document.show("summary", estimates(run.tabulate(rows)), caption)
 
 
-def verdict(run: Run) -> tuple[str, str]:
-    """Say whether to trust the answers, and why."""
-    diagnosis = run.diagnosis
-    reasons = diagnosis.failures + diagnosis.doubts or [
-        f"The largest R-hat is {run.rhat:.3f} (at most {GOOD_RHAT} is wanted) and the smallest "
-        f"effective sample size is {run.ess:,.0f} (at least {GOOD_ESS})."
+def conditions(run: Run) -> str:
+    """Say what a model file was run with, since the verdict holds for nothing else."""
+    settings = [
+        f"{name} = {plain(value)}"
+        for name, value in run.settings.items()
+        if name not in UNLISTED and _is_brief(value) and (name != "tempering" or value)
     ]
-    if run.posterior.sizes["chain"] == 1:
-        reasons = [*reasons, "With one chain, R-hat can only compare its two halves."]
-    headline = VERDICTS[diagnosis.verdict]
-    return f"{run.caveat} {headline}".strip(), " ".join(reasons)
+    return f"This is the run with {'; '.join(settings)}." if settings else ""
+
+
+def _is_brief(value: object) -> bool:
+    parts = value if isinstance(value, tuple | list) else [value]
+    return len(parts) <= MOST_CHAINS and all(isinstance(x, str | Number) for x in parts)
 
 
 def imputations(run: Run) -> list[str]:
@@ -161,26 +195,14 @@ def estimates(summary: pd.DataFrame) -> pd.DataFrame:
     return summary[COLUMNS].dropna(axis="columns", how="all")
 
 
-def _effort(run: Run) -> str:
-    attrs, sizes = run.trace["posterior"].attrs, run.posterior.sizes
-    facts = {
-        "Sampler": run.settings.get("sampler"),
-        "Data": run.settings.get("data") if isinstance(run.settings.get("data"), str) else None,
-        "Chains": sizes["chain"],
-        "Draws in each": sizes["draw"],
-        "Warm-up": attrs.get("tuning_steps"),
-        "Thinning": attrs.get("thin") if attrs.get("thin", 1) > 1 else None,
-        "Seed": run.settings.get("seed"),
-        "Seconds to compile": attrs.get("compile_time"),
-        "Seconds to sample": attrs.get("sampling_time"),
-    }
-    return " ".join(f"{name}: {inline(v, 2)}." for name, v in facts.items() if v is not None)
+def _times(run: Run) -> str:
+    attrs = run.trace["posterior"].attrs
+    tasks = {"Compiling": attrs.get("compile_time"), "Sampling": attrs.get("sampling_time")}
+    return " ".join(f"{task} took {plain(s, 2)} s." for task, s in tasks.items() if s is not None)
 
 
 def _passes(run: Run) -> str:
-    if "passes" not in (stats := run.trace.children.get("sample_stats", xr.DataTree())):
-        return ""
-    each = ", ".join(map(str, stats.dataset["passes"].values[:MOST_CHAINS, -1]))
+    each = ", ".join(map(str, np.asarray(run.trace["sample_stats/passes"])[:MOST_CHAINS, -1]))
     return (
         " A chain's column gives the times that it ran each update in a sweep after tuning."
         f" The chains' passes over the plan in each sweep were {each}."
@@ -191,7 +213,9 @@ def _steps(run: Run) -> pd.DataFrame:
     accept, scale = run.statistic("accept"), run.statistic("scale")
     if "plan" in run.trace["posterior"].attrs:
         steps = what_ran(run.trace).round(2)
-        steps = steps.drop(columns=steps.filter(like="chain ").columns[MOST_CHAINS:])
+        times = steps.filter(like="chain ")
+        shown = 0 if (times == 1).all(axis=None) else MOST_CHAINS
+        steps = steps.drop(columns=times.columns[shown:])
     else:
         stats = run.trace.children.get("sample_stats", xr.DataTree())
         for name, step in (("acceptance_rate", "NUTS"), ("accepted", "Metropolis")):

@@ -13,6 +13,8 @@ from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import GENERATOR, STATUS, Callback, Memory, Record
 from custom_steps.graphs.tensors import Tensor
 from custom_steps.kernels import faults
+from custom_steps.structure.model import Structure
+from custom_steps.structure.states import State
 from custom_steps.symbolic.expressions import Array, Variable
 from custom_steps.updates import drawing
 from custom_steps.updates.blocks import Block
@@ -39,6 +41,18 @@ class Function(Move):
     @property
     def name(self) -> str:
         return "FunctionStep"
+
+    @property
+    def users_code(self) -> Callable[..., Any]:
+        return self.function
+
+    def call(self, structure: Structure, state: State, rng: np.random.Generator) -> Any:
+        """What the function returns at a state, outside any run."""
+        values = (
+            np.array(state[name], np.int64 if x.discrete else np.float64).reshape(x.shape)[()]
+            for name, x in structure.variables.items()
+        )
+        return self.function(_state_type(*structure.variables)(*values), rng)
 
     def write(self, code: Code, conditional: Conditional, report: Record) -> None:
         structure, own = conditional.structure, conditional.variables
