@@ -12,6 +12,8 @@ from .planning.plans import plan as plan
 from .planning.survey import Survey as Survey
 from .runner.archives import open_checkpoint as open_checkpoint
 from .runner.sampling import sample as sample
+from .selection.evidence import evidence as evidence
+from .selection.likelihoods import compute_log_likelihood as compute_log_likelihood
 from .steps.hastings import MetropolisHastings as MetropolisHastings
 from .steps.named import ForwardBackward as ForwardBackward
 from .steps.named import FunctionStep as FunctionStep

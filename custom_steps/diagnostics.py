@@ -29,6 +29,7 @@ __all__ = [
 
 GOOD_RHAT, BAD_RHAT = 1.01, 1.05
 GOOD_ESS, BAD_ESS = 400, 100
+GOOD_TRIPS, BAD_TRIPS = 100, 10  # each round trip is one fresh choice among the modes
 FEWEST_DRAWS = 8  # R-hat needs four draws in each half of a chain
 SUSPECTS = 15  # elements that each of the screen's two scores hands to ArviZ
 BATCHES = 20
@@ -41,6 +42,7 @@ STUCK = "stuck"  # discrete elements that should have moved
 PARTLY_FIXED = "partly_fixed"  # real variables in which an element may rightly be constant
 IMPROPER = "improper"  # variables along which the density levels off, under a flat prior
 PASSES = "passes"  # in sample_stats: the passes over the plan in the sweep before each draw
+ROUND_TRIPS = "round_trips"  # in sample_stats, those since the last draw; as an attribute, all
 
 
 class ConvergenceWarning(UserWarning):
@@ -198,10 +200,20 @@ def diagnose(
             f"R-hat is {rhat:.3f} for {table['rhat'].idxmax()}, above {GOOD_RHAT}: "
             "the chains disagree."
         )
+        worst = suspects[table["rhat"].argmax()].select(thinned).to_numpy()
+        if rhat > BAD_RHAT and ROUND_TRIPS not in posterior.attrs and _mix_apart(worst):
+            failures.append(
+                "Each mixes well by itself, so they may sit in separate modes: try tempering=True."
+            )
     if (ess := round(table["ess"].min(), 0)) < GOOD_ESS:
         (failures if ess < BAD_ESS else doubts).append(
             f"The effective sample size (ESS) is {ess:.0f} for {table['ess'].idxmin()}, "
             f"below {GOOD_ESS}."
+        )
+    if (trips := posterior.attrs.get(ROUND_TRIPS, GOOD_TRIPS)) < GOOD_TRIPS:
+        (failures if trips < BAD_TRIPS else doubts).append(
+            f"Tempering made {trips} round trips, below {GOOD_TRIPS}, so a mode may be missed or "
+            "have the wrong weight."
         )
     if divergent:
         failures.append(
@@ -225,6 +237,14 @@ def mixing(draws: np.ndarray) -> tuple[float, float]:
         frozen_apart = not np.ptp(chains, axis=1).any()
         rhat = np.inf if frozen_apart else float(array_stats.rhat(chains))
         return rhat, float(array_stats.ess(draws))
+
+
+def _mix_apart(draws: np.ndarray) -> bool:
+    """Whether most chains, each judged alone, either mix or keep to one whole number."""
+    alone = [mixing(chain[None]) for chain in draws]
+    is_whole = draws.dtype.kind != "f"
+    settled = [is_whole if np.isnan(ess) else rhat < BAD_RHAT for rhat, ess in alone]
+    return len(draws) > 1 and 2 * sum(settled) > len(settled)
 
 
 def _batches(draws: np.ndarray, count: int) -> np.ndarray:

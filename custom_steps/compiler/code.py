@@ -297,11 +297,14 @@ class Code(Precision):
         *shapes: tuple[int, ...],
     ) -> None:
         """Compute an array function, which may overwrite its inputs."""
+        if compiled := function.recurrence or function.subroutine:
+            for own, given in zip(compiled.arguments, inputs, strict=True):
+                self.line(self.invocation(loop.copy, own, given))
         if function.kernel:
             self.line(self.invocation(function.kernel, result, shapes[0][-1], *inputs))
+        elif function.subroutine:
+            self.store(result, "0", self.result(function.subroutine.routine))
         elif recurrence := function.recurrence:
-            for own, given in zip(recurrence.arguments, inputs, strict=True):
-                self.line(self.invocation(loop.copy, own, given))
             self.line(self.result(_recurrence_routine(recurrence)))
             self.line(self.invocation(loop.copy, result, recurrence.history))
         else:

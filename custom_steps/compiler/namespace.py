@@ -32,5 +32,6 @@ from custom_steps.kernels import (
     slicing,
     sparse,
     special,
+    tempering,
 )
 from custom_steps.kernels.frames import array, call, generator, pointer, real, record, select

@@ -1,6 +1,8 @@
 """Routines, and the memory that they run on."""
 
+import copy
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -138,10 +140,24 @@ class Memory:
         # Python objects that callbacks keep, each with a `sampling_state` as PyMC's steps have.
         self.stateful: list[Any] = []
         self.seconds_compiling = 0.0  # While running.
-        self._frames: dict[Routine | Callback, frames.Frame] = {}
         self._exception: BaseException | None = None
-        self._status = self[STATUS]
-        self[LEDGER][LEDGER.names.index("tuning_sweeps")] = tune
+        self._status, self._eldest = self[STATUS], weakref.proxy(self)
+        self._begin()
+
+    def _begin(self) -> None:
+        self._frames: dict[Routine | Callback, frames.Frame] = {}
+        self.record(LEDGER).tuning_sweeps = self.tune
+
+    def sibling(self, *shared: Storage) -> Memory:
+        """More memory for the same chain, sharing its generator, its faults and some arrays."""
+        other = copy.copy(self)
+        other.arrays = {storage: self[storage] for storage in (RNG, STATUS, *shared)}
+        other._begin()
+        return other
+
+    def record(self, record: Record) -> Any:
+        """A view with the record's fields as attributes."""
+        return self[record].view([(name, float) for name in record.names]).view(np.recarray)[0]
 
     def __getitem__(self, storage: Storage) -> Array:
         if storage not in self.arrays:
@@ -165,7 +181,7 @@ class Memory:
         def compile_and_call(element: int, value: float) -> float:
             started = time.thread_time()
             frame.redirect(address())
-            self.seconds_compiling += time.thread_time() - started
+            self._eldest.seconds_compiling += time.thread_time() - started
             return frame(element, value)
 
         arguments = [self._resolve(argument, lazily) for argument in routine.arguments]
@@ -184,7 +200,7 @@ class Memory:
             try:
                 return 0.0 if self._status[0] else function(element, value)
             except BaseException as exception:  # It cannot pass through compiled code.
-                self._exception, self._status[0] = exception, faults.PYTHON_EXCEPTION
+                self._eldest._exception, self._status[0] = exception, faults.PYTHON_EXCEPTION
                 return 0.0
 
         return guarded

@@ -7,6 +7,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
+from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.distributions.distribution import _support_point
 from pymc.logprob.abstract import _logprob
 from pytensor.tensor import TensorVariable
@@ -53,6 +54,17 @@ def density_name(name: str) -> str:
 def state_density(model: pm.Model, variable: TensorVariable, dist: TensorVariable) -> None:
     logp = pm.logp(dist, variable, warn_rvs=False)
     pm.Potential(density_name(variable.name), logp, model=model)
+    if not isinstance(dist.owner.op, FlatRV | HalfFlatRV):
+        mark_normalised(variable)
+
+
+def mark_normalised(variable: TensorVariable) -> None:
+    """Its term is the whole log probability of its values or, for a Potential, of some data."""
+    variable.tag.is_normalised = True
+
+
+def is_marked_normalised(variable: TensorVariable) -> bool:
+    return getattr(variable.tag, "is_normalised", False)
 
 
 def store_on_request(deterministic: TensorVariable) -> None:

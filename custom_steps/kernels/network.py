@@ -171,6 +171,17 @@ def sum_out_in_logs(
 
 
 @inlined
+def _sums_start(
+    chosen: Indices, bucket: Indices, scope: Indices, neighbours: int, copy: int
+) -> int:
+    """Where a node's running sums are, given the values of its neighbours."""
+    start = uint64(bucket[_PRODUCT])
+    for s in range(neighbours):
+        start += chosen[scope[2 * s] + copy] * scope[2 * s + 1]
+    return start
+
+
+@inlined
 def _draw_node(
     chosen: Indices,
     words: Words,
@@ -182,9 +193,7 @@ def _draw_node(
 ) -> bool:
     possible = True
     for copy in range(uint64(bucket[_COPIES])):
-        start, slot = uint64(bucket[_PRODUCT]), bucket[_SLOT] + copy
-        for s in range(neighbours):
-            start += chosen[scope[2 * s] + copy] * scope[2 * s + 1]
+        start, slot = _sums_start(chosen, bucket, scope, neighbours, copy), bucket[_SLOT] + copy
         total = work[start + uint64(values - 1)]
         threshold, index = random.as_uniform(words[slot]) * total, 0
         for k in range(values - 1):
@@ -219,6 +228,22 @@ def draw_back(
             possible &= _draw_node(chosen, words, work, bucket, scope, values, neighbours)
     if not possible:
         faults.report(status, faults.NO_POSSIBLE_VALUE)
+
+
+@kernel
+def log_chances(
+    out: Reals, chosen: Indices, work: Reals, buckets: Indices, scopes: Indices
+) -> None:
+    """After `draw_back`, the log probability with which it drew each node's value."""
+    for b in range(0, buckets.size, _BUCKET):
+        bucket = buckets[b:]
+        values, _, _, neighbours = _counts(bucket, 0)
+        for copy in range(uint64(bucket[_COPIES])):
+            sums = work[_sums_start(chosen, bucket, scopes, neighbours, copy) :]
+            k = int64(chosen[bucket[_SLOT] + copy])
+            chance = (sums[k] - (sums[k - 1] if k else 0.0)) / sums[values - 1]
+            out[bucket[_SLOT] + copy] = math.log(chance)
+        scopes = scopes[2 * neighbours :]
 
 
 @kernel

@@ -20,7 +20,7 @@ _IDEAL_TIME = 1.3  # What the estimate gives for the slowest of a few independen
 # The price that a step may have, over that without it. It is still adapting in its first period.
 # The first lag flatters a slow chain, so a wider move wins a tie, but a mere rival does not.
 _WHILE_ADAPTING, _ONCE_ADAPTED, _RIVAL_MARGIN = 2.0, 1.1, 1.5
-_SWEEPS_PER_PASS = 2.5
+SWEEPS_PER_PASS = 2.5
 
 
 class Watch(NamedTuple):
@@ -185,4 +185,4 @@ def set_pace(w: Watch, ledger: Ledger, pace: Pace) -> None:
     count_in(w, seen)
     time, cost = correlation_time(w, seen), 1 + (ledger.excess - pace.excess) / seen
     if seen >= _SHORTEST_FOR_PACE and time < math.inf:
-        pace.passes = int(max(1.0, min(time / _SWEEPS_PER_PASS, pace.most, pace.budget / cost)))
+        pace.passes = int(max(1.0, min(time / SWEEPS_PER_PASS, pace.most, pace.budget / cost)))

@@ -14,7 +14,7 @@ from custom_steps.planning.candidates import Candidate
 from custom_steps.planning.chooser import Rule, choose
 from custom_steps.steps.foreign import Foreign, WholeModel
 from custom_steps.steps.step import Step
-from custom_steps.structure.model import structure_of
+from custom_steps.structure.model import Structure, structure_of
 from custom_steps.updates.target import as_list
 
 _COLUMNS = ["variables", "step", "conditional", "note"]
@@ -119,12 +119,14 @@ def plan_as_written(model: pm.Model, steps: list[Any], rules: Sequence[Rule] = (
         return Plan([WholeModel(model, methods, str(reason))])
     given = list(flattened(steps, model))
     main = [step for step in given if _suffices(step)]
-    covered = tuple(sorted({name for s in main for name in s.names}))
+    covered = {name for step in main for name in step.names}
     if rules:  # They are the user's own, and may have changed since the last call.
         return Plan([*given, *choose(structure, covered, rules)])
-    return Plan(
-        [*given, *structure.remember(("plan", covered), lambda: choose(structure, covered, ()))]
-    )
+    return Plan([*given, *automatic_steps(structure, covered)])
+
+
+def automatic_steps(structure: Structure, covered: set[str]) -> list[Candidate]:
+    return structure.remember(("plan", frozenset(covered)), lambda: choose(structure, covered, ()))
 
 
 def _suffices(step: Step) -> bool:

@@ -7,13 +7,11 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-import networkx as nx
-
 from custom_steps.graphs.wishart import wishart_conditional
 from custom_steps.planning.barren import barren_variables
 from custom_steps.planning.candidates import Candidate, Stage
 from custom_steps.planning.constants import FEW, RELIEVED_SHARE, Mixing
-from custom_steps.structure.factors import Declined, Factor, prior_of
+from custom_steps.structure.factors import Declined, Factor, linked, prior_of
 from custom_steps.structure.gaussian import is_unbounded, require_quadratic
 from custom_steps.structure.incidence import reads_per_row
 from custom_steps.structure.model import Structure
@@ -135,12 +133,7 @@ class Survey:
         return groups
 
     def linked(self, variables: Group, factors: Sequence[Factor] | None = None) -> list[Group]:
-        """The variables, grouped by whether a path of factors joins them."""
-        graph = nx.Graph()
-        graph.add_nodes_from(variables)
-        for factor in self.structure.blanket(*variables) if factors is None else factors:
-            nx.add_path(graph, [x for x in factor.value.variables if x in graph])
-        return [[x for x in variables if x in group] for group in nx.connected_components(graph)]
+        return linked(variables, self.structure.blanket(*variables) if factors is None else factors)
 
     def moves_together(self, *variables: Variable) -> bool:
         return any(set(variables) <= set(block) for block in self.blocks)

@@ -11,10 +11,12 @@ from custom_steps.compiler.code import Code
 from custom_steps.compiler.routines import STATUS, Buffer, Memory
 from custom_steps.compiler.source import ELEMENT, VALUE
 from custom_steps.kernels import loop
+from custom_steps.kernels.scheduling import SWEEPS_PER_PASS
 from custom_steps.runner import states
 from custom_steps.runner.sampler import Lengths, Sampler
 from custom_steps.structure.states import State
 from custom_steps.symbolic.expressions import Array
+from custom_steps.tempering.ladders import Ladder
 
 STRETCH_SECONDS = 0.1
 LEG_BYTES = 2**24
@@ -77,17 +79,22 @@ class Chain:
         # Spawning changes a seed, and a position may be used more than once.
         seed = np.random.SeedSequence(**position.seed.state)
         self.memory = Memory(seed, lengths.tune, lengths.draws * lengths.thin)
+        hot = sampler.tempering
+        self.ladder = Ladder(sampler.structure, hot, self.memory) if hot else None
         self._link()
         if isinstance(position.at, Snapshot):
             self._restore(position.at)
         else:
             for name, variable in sampler.structure.variables.items():
                 self.memory[variable][:] = position.at[name].ravel()
+            if self.ladder:
+                self.ladder.start()
 
     def _link(self) -> None:
         sampler, memory = self.sampler, self.memory
         variables = {x: memory[x] for x in sampler.structure.variables.values()}
-        handles = np.array([memory.link(routine).handle for routine in sampler.routines], np.int64)
+        routines = [*([self.ladder.scan] if self.ladder else []), *sampler.routines]
+        handles = np.array([memory.link(routine).handle for routine in routines], np.int64)
         memory.link(sampler.pacing)
         memory[sampler.pace]
         self._values, self._state = (
@@ -121,17 +128,30 @@ class Chain:
         tuning = self.sweeps < self.lengths.tune
         sweeps = min(self._stretch, self.room)
         if tuning:
-            sweeps = min(sweeps, self.lengths.tune - self.sweeps)
+            ends = *(self.ladder.rounds if self.ladder else ()), self.lengths.tune
+            sweeps = min(sweeps, *(end - self.sweeps for end in ends if end > self.sweeps))
         started, cpu_started = time.perf_counter(), time.thread_time()
         failed = int(self._advance(sweeps, tuning))
         self.cpu_time += time.thread_time() - cpu_started - self.memory.seconds_compiling
         self.memory.seconds_compiling = 0.0
         if failed >= 0:
-            activities = [step.update.activity for step in self.sampler.steps]
+            activities = ["moving the tempered chains"] if self.ladder else []
+            activities += [step.update.activity for step in self.sampler.steps]
             self.memory.raise_fault([*activities, "computing the Deterministics"][failed])
         self.sweeps += sweeps
+        if self.ladder:
+            self._tune_ladder(self.ladder)
         rate = sweeps / (time.perf_counter() - started + 1e-9)
         self._stretch = max(1, int(min(rate * STRETCH_SECONDS, 8 * self._stretch)))
+
+    def _tune_ladder(self, ladder: Ladder) -> None:
+        if self.sweeps in ladder.rounds:
+            ladder.retune(self.sweeps)
+        elif self.sweeps == self.lengths.tune:
+            ladder.tally.round_trips = ladder.refusals[0] = 0
+            pace = self.memory.record(self.sampler.pace)
+            wanted = ladder.scans_per_round_trip() / SWEEPS_PER_PASS
+            pace.passes = int(max(1, min(wanted, pace.most, pace.budget / ladder.betas.size)))
 
     def hand_over(self, resumable: bool = True) -> Leg:
         """The draws since the last call. They are overwritten once the chain runs again."""
@@ -150,19 +170,28 @@ class Chain:
             states.of_generator(self.memory.generator),
             *(states.encode(holder.sampling_state) for holder in self.memory.stateful),
         ]
-        arrays = [array.copy() for array in self._state]
+        arrays = [array.copy() for array in (*self._state, *self._other_rungs())]
         return Snapshot(self.sweeps, self.cpu_time, arrays, json.dumps(objects))
 
     def _restore(self, snapshot: Snapshot) -> None:
-        if [(x.size, x.dtype) for x in snapshot.arrays] != [(x.size, x.dtype) for x in self._state]:
-            raise ValueError("the saved state of a chain does not fit these steps")
-        for array, saved in zip(self._state, snapshot.arrays, strict=True):
-            array[:] = saved
+        own = len(self._state)
+        _refill(self._state, snapshot.arrays[:own])
+        _refill(self._other_rungs(), snapshot.arrays[own:])
         generator, *others = json.loads(snapshot.objects)
         states.restore_generator(self.memory.generator, generator)
         for holder, saved_state in zip(self.memory.stateful, others, strict=True):
             holder.sampling_state = states.decode(saved_state, holder.sampling_state)
 
+    def _other_rungs(self) -> list[Array]:
+        return self.ladder.arrays() if self.ladder else []
+
     def close(self) -> None:
         while self.memory.stateful:
             self.memory.stateful.pop().release()
+
+
+def _refill(arrays: Sequence[Array], saved: Sequence[Array]) -> None:
+    if [(x.size, x.dtype) for x in saved] != [(x.size, x.dtype) for x in arrays]:
+        raise ValueError("the saved state of a chain does not fit these steps")
+    for array, values in zip(arrays, saved, strict=True):
+        array[:] = values

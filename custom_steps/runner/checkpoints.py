@@ -96,6 +96,7 @@ def _describe(request: Request, sampler: Sampler) -> dict[str, Any]:
             "thin": request.lengths.thin,
             "discard_tuned_samples": not request.lengths.keep_warmup,
             "var_names": request.var_names,
+            "tempering": request.tempering,
         },
         "seeds": request.seeds,
         "plan": request.plan.rows(),
@@ -116,8 +117,8 @@ def _require_same_run(archive: Archive, wanted: Mapping[str, Any], is_seeded: bo
         if any(saved.get(part, ours[part]) != ours[part] for part in ("model", "density")):
             yield _DIFFERENCES["model"]
         for keyword, value in wanted["settings"].items():
-            if archive.settings[keyword] != value:
-                yield f"{keyword}={archive.settings[keyword]}, not {value}"
+            if (theirs := archive.settings.get(keyword, False)) != value:
+                yield f"{keyword}={theirs}, not {value}"
         # Another release has other steps, which are then no fault of the call.
         same_release = saved.get("kernels") == ours["kernels"]
         parts = ("steps", "initvals") if same_release else ()

@@ -17,9 +17,9 @@ from pymc.exceptions import SamplingError
 
 from custom_steps.audit.arithmetic import Mismatch
 from custom_steps.diagnostics import IMPROPER, STUCK
+from custom_steps.memory_limits import require_memory
 from custom_steps.planning.candidates import Candidate
 from custom_steps.runner.request import Request
-from custom_steps.runner.stores import require_memory
 from custom_steps.runner.traces import DRAWN, data_of, run_attrs, to_datatree
 from custom_steps.steps.foreign import WholeModel
 from custom_steps.structure.model import GRADIENT, structure_of

@@ -46,9 +46,8 @@ class Remote:
         # A structure's expressions mean something in one process only, so workers make their own.
         sampler = self._sampler
         model, layout = sampler.structure.graphs.model, fingerprints.of_layout(sampler)
-        return cloudpickle.dumps(
-            (model, sampler.steps, sampler.var_names, sampler.defers_lp, layout)
-        )
+        settings = sampler.steps, sampler.var_names, sampler.defers_lp, bool(sampler.tempering)
+        return cloudpickle.dumps((model, *settings, layout))
 
     def run(self, executor: Executor, show: Callable[[Sequence[int]], None]) -> None:
         pending: dict[Future[Leg | None], int] = {}

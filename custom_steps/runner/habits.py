@@ -37,6 +37,13 @@ def refuse_unknown(keywords: Mapping[str, Any]) -> None:
             raise TypeError(f"cs.sample takes no {name}=: {advice}")
 
 
+def warn_about_unscored_data(model: pm.Model) -> None:
+    for potential in filter(is_unscored, model.potentials):
+        warnings.warn(
+            f"the log likelihood lacks the data in {potential.name}, and so will LOO", stacklevel=3
+        )
+
+
 @dataclass(frozen=True)
 class Habits:
     """`nuts`, `nuts_sampler` and `init` matter only where the plan uses NUTS."""
@@ -70,11 +77,7 @@ class Habits:
     def add_groups(self, trace: xr.DataTree, model: pm.Model) -> None:
         """Compute the pointwise densities that `idata_kwargs` asks for."""
         if self.idata_kwargs.get("log_likelihood"):
-            for potential in filter(is_unscored, model.potentials):
-                warnings.warn(
-                    f"the log likelihood lacks the data in {potential.name}, and so will LOO",
-                    stacklevel=2,
-                )
+            warn_about_unscored_data(model)
         groups = {
             "log_likelihood": pm.stats.compute_log_likelihood,
             "log_prior": pm.stats.compute_log_prior,

@@ -40,6 +40,7 @@ class Request:
     names: list[str]
     progressbar: bool
     habits: Habits
+    tempering: bool = False
 
     @cached_property
     def model(self) -> pm.Model:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from custom_steps.compiler.code import Code, in_turn
-from custom_steps.compiler.routines import Argument, Buffer, Routine
+from custom_steps.compiler.routines import Argument, Buffer, Record, Routine
 from custom_steps.compiler.source import ELEMENT
-from custom_steps.diagnostics import PASSES
+from custom_steps.diagnostics import PASSES, ROUND_TRIPS
 from custom_steps.graphs.dependence import draws_random_numbers
 from custom_steps.runner.deferral import deferring, step_routine
 from custom_steps.runner.log_density import LP, has_lp, lp_routine
@@ -18,6 +18,7 @@ from custom_steps.runner.pacing import pacing
 from custom_steps.steps.step import Step
 from custom_steps.structure.model import Structure
 from custom_steps.symbolic.expressions import Array
+from custom_steps.tempering.routines import Tempering
 from custom_steps.updates import drawing
 
 _RECORDED_TOGETHER = 16  # Variables, in one routine. A call for each would slow a short sweep.
@@ -79,6 +80,7 @@ class Sampler:
         steps: Sequence[Step],
         var_names: Sequence[str],
         defers_lp: bool = False,
+        is_tempered: bool = False,
     ) -> None:
         self.structure, self.steps, self.var_names = structure, list(steps), list(var_names)
         self.pacing, self.pace = pacing(structure, steps)
@@ -89,12 +91,16 @@ class Sampler:
             if count % _RECORDED_TOGETHER == 0:
                 code, parts = Code(), [*parts, code.routine()]
         recorded = set(in_turn([*parts, code.routine()]).variables())
-        self.deferred = deferring(structure, steps, recorded)
+        self.tempering = Tempering(structure, steps) if is_tempered else None
+        # A swap of temperatures reads every variable, so no draw can be put off.
+        self.deferred = {} if is_tempered else deferring(structure, steps, recorded)
         self.routines = [step_routine(structure, step, self.deferred) for step in steps]
         for step in steps:
             self._record_statistics(code, step)
         passes = self._output("sample_stats", PASSES, (), np.int8)
         code.store(passes, ELEMENT, code.field(self.pace, "made"))
+        if self.tempering:
+            self._record_tally(code, self.tempering.tally)
         is_whole = set(var_names) >= structure.variables.keys()
         self.has_lp = is_whole and LP not in self.keys and has_lp(structure)  # NUTS has its own.
         self.defers_lp = defers_lp
@@ -128,6 +134,12 @@ class Sampler:
             )
             code.store(storage, ELEMENT, code.field(report, field))
 
+    def _record_tally(self, code: Code, tally: Record) -> None:
+        for name, dtype in (ROUND_TRIPS, np.int64), ("rungs", np.int64), ("swap_accept", float):
+            storage = self._output("sample_stats", name, (), dtype)
+            code.store(storage, ELEMENT, code.field(tally, name))
+        code.assign(tally, ROUND_TRIPS, "0.0")
+
     def _output(self, group: str, name: str, shape: tuple[int, ...], dtype: Any) -> Buffer:
         storage = Buffer(0, np.int8 if np.dtype(dtype).kind == "b" else dtype)
         self.outputs.append(Output(group, name, shape, np.dtype(dtype), storage))
@@ -149,6 +161,7 @@ class Sampler:
         """Every routine, each followed by its arguments."""
         for routine in (*self.routines, self.pacing, self.record):
             yield from routine.walk()
+        yield from self.tempering.arguments() if self.tempering else ()
 
     def empty_rows(self, *leading: int) -> list[Array]:
         """Room for draws of each output."""

@@ -17,7 +17,12 @@ import xarray as xr
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
 
 from custom_steps.audit.arithmetic import Mismatch
-from custom_steps.diagnostics import PARTLY_FIXED, WARNING_DRAWS, warn_about_convergence
+from custom_steps.diagnostics import (
+    PARTLY_FIXED,
+    ROUND_TRIPS,
+    WARNING_DRAWS,
+    warn_about_convergence,
+)
 from custom_steps.loops.traces import unrolled
 from custom_steps.planning.plans import Plan, plan, plan_as_written
 from custom_steps.runner import states
@@ -42,8 +47,9 @@ from custom_steps.runner.threads import Threads
 from custom_steps.runner.traces import DRAWN, data_of, run_attrs, to_datatree
 from custom_steps.steps.foreign import NUTS, Foreign, WholeModel
 from custom_steps.steps.step import missed_by
-from custom_steps.structure.model import distrust, structure_of
+from custom_steps.structure.model import Structure, distrust, structure_of
 from custom_steps.symbolic.expressions import unique
+from custom_steps.tempering.routines import require_readable
 from custom_steps.updates.moves.function import Function
 from custom_steps.updates.target import as_list
 
@@ -69,6 +75,7 @@ def sample(
     checkpoint: str | os.PathLike[str] | None = None,
     executor: Executor | None = None,
     *,
+    tempering: bool = False,
     discard_tuned_samples: bool = True,
     quiet: bool = False,
     target_accept: float | None = None,
@@ -112,6 +119,9 @@ def sample(
         gives the draws of an unbroken run; a larger `draws` extends it.
     executor : concurrent.futures.Executor, optional
         Runs the chains instead of our threads. The draws are the same.
+    tempering : bool
+        Pass between separate modes by parallel tempering. Each chain gets a ladder of hotter ones,
+        which tunes itself. `sample_stats` counts the `round_trips` along it.
     discard_tuned_samples : bool
         If False, the tuning draws are stored too, as `warmup_posterior`.
     quiet : bool
@@ -166,6 +176,7 @@ def sample(
         progressbar=bool(progressbar) and not quiet,
         habits=habits,
         plan=planned(),
+        tempering=bool(tempering),
     )
     while True:
         try:
@@ -181,6 +192,8 @@ def sample(
     for group in DRAWN:
         trace[group].attrs["compile_time"] = time.perf_counter() - started - seconds
     trace["posterior"].attrs[PARTLY_FIXED] = json.dumps(_partly_fixed(request))
+    if ROUND_TRIPS in (stats := trace["sample_stats"]):
+        trace["posterior"].attrs[ROUND_TRIPS] = int(stats[ROUND_TRIPS].sum())
     if not (made := trace["posterior"].sizes["draw"]):
         raise KeyboardInterrupt
     if made < draws or trace["posterior"].sizes["chain"] < chains:
@@ -201,10 +214,13 @@ def _sample(
     executor: Executor | None,
 ) -> tuple[xr.DataTree, float]:
     """The audited trace, and the seconds since the first sweep."""
-    if checkpoint is not None or executor is not None:
-        if obstacle := _why_not_in_legs(request):
-            raise ValueError(f"this run can have no checkpoint or executor: {obstacle}")
-    elif len(request.plan) == 1 and isinstance(request.plan[0].update.move, NUTS):
+    is_in_legs = checkpoint is not None or executor is not None
+    if is_in_legs and (obstacle := _why_not_in_legs(request)):
+        raise ValueError(f"this run can have no checkpoint or executor: {obstacle}")
+    if request.tempering:
+        require_readable(request.plan)
+    is_all_nuts = len(request.plan) == 1 and isinstance(request.plan[0].update.move, NUTS)
+    if is_all_nuts and not (is_in_legs or request.tempering):
         trace = sample_with_pymc(request, tune)
         return trace, trace["posterior"].attrs["sampling_time"]
     return _sample_in_our_loop(request, checkpoint, executor)
@@ -237,14 +253,19 @@ def _why_not_in_legs(request: Request) -> str:
     return ""
 
 
+def require_reach(steps: Plan, structure: Structure) -> None:
+    for step in steps:
+        if part := missed_by(step, steps, structure):
+            raise ValueError(part)
+
+
 def _sample_in_our_loop(
     request: Request, checkpoint: str | os.PathLike[str] | None, executor: Executor | None
 ) -> tuple[xr.DataTree, float]:
     model, lengths = request.model, request.lengths
-    sampler = Sampler(structure_of(model), request.plan, request.var_names, checkpoint is None)
-    for step in request.plan:
-        if part := missed_by(step, request.plan, sampler.structure):
-            raise ValueError(part)
+    settings = request.plan, request.var_names, checkpoint is None, request.tempering
+    sampler = Sampler(structure_of(model), *settings)
+    require_reach(request.plan, sampler.structure)
     labels, data = request.labels, data_of(request.source)
 
     def tree(drawn: Sequence[Any], rows: int) -> xr.DataTree:

@@ -1,17 +1,12 @@
 """Where draws go as they are made."""
 
-import contextlib
 import time
 from dataclasses import replace
-from pathlib import Path
 
-import psutil
-
+from custom_steps.memory_limits import require_memory
 from custom_steps.runner.chains import Leg, Position
 from custom_steps.runner.sampler import Sampler
 from custom_steps.symbolic.expressions import Array
-
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 class Store:
@@ -50,19 +45,3 @@ class InMemory(Store):
         for target, rows in zip(self.rows_of(chain, leg.first_row), leg.rows, strict=True):
             target[: len(rows)] = rows
         super().keep(chain, leg)
-
-
-def available_memory() -> int:
-    available = psutil.virtual_memory().available
-    with contextlib.suppress(OSError, ValueError):
-        return min(available, int(_CONTAINER_LIMIT.read_text()))
-    return available
-
-
-def require_memory(needed: int) -> None:
-    if needed > (available := available_memory()):
-        raise MemoryError(
-            f"the trace would take {needed / 1e9:,.1f} GB, and {available / 1e9:,.1f} GB of memory "
-            "is free. Store fewer draws with thin=, fewer variables with var_names=, or write "
-            "them to disk with checkpoint="
-        )

@@ -5,6 +5,7 @@ add a family, write its rule and list it in `_RULES`.
 """
 
 import copy
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,8 +16,8 @@ from custom_steps.kernels.packing import BELOW_ONE, LARGEST, SMALLEST
 from custom_steps.structure.factors import Declined
 from custom_steps.structure.sites import Site
 from custom_steps.symbolic import algebra as alg
-from custom_steps.symbolic.expressions import ZERO, Expr, unique
-from custom_steps.symbolic.rewriting import Substitution
+from custom_steps.symbolic.expressions import ZERO, Axis, Expr, unique
+from custom_steps.symbolic.rewriting import Substitution, gather, total
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class ClosedForm:
         return self.log_keep == ZERO and (self.draws_within_bounds or not self.truncated)
 
     def log_density(self, value: Expr) -> Expr:
-        """Normalised, up to a number. Raises `Declined` if the integral is not known."""
+        """Normalised. Raises `Declined` if the integral is not known."""
         if self.truncated or self.log_constant is None:
             raise Declined(f"{self} has no closed-form integral")
         return alg.add(self.log_constant, self.log_kernel(value))
@@ -72,12 +73,16 @@ def _normal_from(linear: Expr, square: Expr) -> tuple[Expr, Expr, Callable[[Expr
     return mean, sd, lambda x: alg.mul(-0.5, alg.power(alg.divide(alg.subtract(x, mean), sd), 2))
 
 
+def _normal_constant(sd: Expr) -> Expr:
+    return alg.subtract(-0.5 * math.log(math.tau), alg.log(sd))
+
+
 def _normal(site: Site) -> ClosedForm | None:
     match _coefficients(site, site.value, alg.power(site.value, 2)):
         case [linear, square] if square != ZERO:
             mean, sd, log_kernel = _normal_from(linear, square)
             if not _is_narrower(site, -LARGEST, LARGEST):
-                constant = alg.negate(alg.log(sd))
+                constant = _normal_constant(sd)
                 return ClosedForm(
                     "Normal", draws.normal, (mean, sd), log_kernel, constant, centre=mean
                 )
@@ -102,7 +107,7 @@ def _log_normal(site: Site) -> ClosedForm | None:
                 draws.lognormal,
                 (mean, sd),
                 lambda x: alg.subtract(of_log(alg.log(x)), alg.log(x)),
-                alg.negate(alg.log(sd)),
+                _normal_constant(sd),
                 truncated=_is_narrower(site, SMALLEST, LARGEST),
                 centre=alg.exp(mean),
             )
@@ -143,6 +148,7 @@ def _gamma(site: Site) -> ClosedForm | None:
         return None
     shape, rate = alg.divide(alg.add(found[0], 1), exponent), alg.negate(found[1])
     constant = alg.subtract(alg.mul(shape, alg.log(rate)), _log_gamma(shape))
+    constant = alg.add(constant, math.log(abs(exponent)))
 
     def log_kernel(y: Expr) -> Expr:
         order = alg.add(alg.mul(shape, exponent), -1)
@@ -209,8 +215,18 @@ def _dirichlet(site: Site) -> ClosedForm | None:
     if found is None or not site.independent or _is_narrower(site, SMALLEST, BELOW_ONE):
         return None
     concentration = alg.add(found[0], 1)
+    width = site.variable.shape[-1]
+    within = Axis(width)
+    row = alg.combine(lambda i, k: i - i % width + k, site.element.index, within.index)
+    whole = total("add", within, gather(concentration, site.element, row))
+    # Each element takes an equal share of its row's constant.
+    constant = alg.subtract(alg.divide(_log_gamma(whole), width), _log_gamma(concentration))
     return ClosedForm(
-        "Dirichlet", draws.dirichlet, (concentration,), lambda x: alg.mul(found[0], alg.log(x))
+        "Dirichlet",
+        draws.dirichlet,
+        (concentration,),
+        lambda x: alg.mul(found[0], alg.log(x)),
+        constant,
     )
 
 

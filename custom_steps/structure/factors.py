@@ -2,9 +2,10 @@
 
 import itertools
 import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import networkx as nx
 import numpy as np
 
 from custom_steps.symbolic import algebra as alg
@@ -56,6 +57,15 @@ class Factor:
 def involving(factors: Iterable[Factor], variables: Collection[Variable]) -> list[Factor]:
     """The Markov blanket of some variables."""
     return [factor for factor in factors if not factor.value.variables.isdisjoint(variables)]
+
+
+def linked(variables: Sequence[Variable], factors: Iterable[Factor]) -> list[list[Variable]]:
+    """The variables, grouped by whether a path of factors joins them."""
+    graph = nx.Graph()
+    graph.add_nodes_from(variables)
+    for factor in factors:
+        nx.add_path(graph, [x for x in factor.value.variables if x in graph])
+    return [[x for x in variables if x in group] for group in nx.connected_components(graph)]
 
 
 def prior_of(variable: Variable, factors: Iterable[Factor]) -> list[Factor]:

@@ -57,6 +57,7 @@ class Joint:
             self.variables[name], _ = tightened(variable, prior)
         self._example = confined(self.variables, self._example, rng)
         lower, declared = self.lowering(), self.variables
+        self.declared = declared  # With the bounds that their own priors give.
         factors = [factor for name in graphs.terms for factor in self._term(lower, name)]
         self.variables, factors = narrowed(declared, factors, keep_whole=graphs.lattices)
         # The variables that more than their own prior confines.
@@ -200,7 +201,7 @@ class Joint:
         return Variable(name, shape, *ends, discrete=discrete, simplex=simplex, precise=precise)
 
     def _term(self, lowering: Lowering, name: str) -> list[Factor]:
-        limits = self._limits(lowering, name)
+        limits = self.limits(lowering, name)
         if (TERM, name) in self.distrusted:  # It is added last, so that nothing simplifies it.
             return limits
         term = self.graphs.terms[name]
@@ -216,6 +217,7 @@ class Joint:
     def _whole_term(self, lowering: Lowering, name: str) -> list[Factor]:
         return fac.split(name, lowering.whole(self.graphs.terms[name].sum(), shape=()).flat)
 
-    def _limits(self, lowering: Lowering, name: str) -> list[Factor]:
+    def limits(self, lowering: Lowering, name: str) -> list[Factor]:
+        """The constraints that a variable's transform imposes."""
         limits = self.graphs.limits.get(name, [])
         return [factor for limit in limits for factor in fac.require(name, lowering(limit).flat)]

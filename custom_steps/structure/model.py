@@ -21,6 +21,8 @@ GRADIENT: Part = ("gradient", "")
 class Structure(Joint):
     """A joint density with some possible states, which its reduced forms inherit."""
 
+    altered: frozenset[str] = frozenset()  # The terms that are no longer PyMC's.
+
     def probes(self) -> list[State]:
         """A few possible states, always the same, at which to check steps."""
         rng = np.random.default_rng(0)
@@ -44,6 +46,15 @@ class Structure(Joint):
             return other
 
         return self.remember(("without", *names), pruned) if names else self
+
+    def with_terms(self, altered: Collection[str], factors: list[fac.Factor]) -> Structure:
+        """Another density of the same variables, which differs in the `altered` terms."""
+        other = copy.copy(self)
+        other.altered = frozenset(altered)
+        other.factors = [factor for factor in factors if factor.value.variables]
+        other.narrowed = self.narrowed | self.variables.keys() & altered  # So none is barren.
+        other._remembered = {"probes": self.probes()}
+        return other
 
     def in_coordinates(self, names: Sequence[str]) -> Structure:
         """The structure with some zero-sum variables replaced by their free coordinates."""

@@ -186,18 +186,28 @@ class Recurrence:
 
 
 @dataclass(frozen=True, eq=False)
+class Subroutine:
+    """A compiled `routine` that returns one number, and reads no variables but its `arguments`."""
+
+    arguments: tuple[Variable, ...]
+    routine: Any
+    operations: float
+
+
+@dataclass(frozen=True, eq=False)
 class ArrayFunction:
-    """An operation that has no scalar form. Python runs it, unless a kernel or a recurrence can."""
+    """An operation that has no scalar form. Python runs it, unless there is a compiled way."""
 
     name: str
     compute: Callable[..., Array] = field(repr=False)
     kernel: str | None = None
     adjoint: str | None = None  # The kernel that takes a derivative from result to argument.
     recurrence: Recurrence | None = None
+    subroutine: Subroutine | None = None
 
     @property
     def is_compiled(self) -> bool:
-        return bool(self.kernel or self.recurrence)
+        return bool(self.kernel or self.recurrence or self.subroutine)
 
 
 class Computed(Source):

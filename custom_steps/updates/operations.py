@@ -32,6 +32,8 @@ def count(exprs: Iterable[Expr], moving: Collection[Variable] | None = None) -> 
 
 
 def _of_an_array(x: Computed) -> float:
+    if subroutine := x.function.subroutine:
+        return subroutine.operations
     if recurrence := x.function.recurrence:
         return SERIAL * count(step.value for step in recurrence.steps)
     return x.size**1.5 / 3 + PYTHON_CALL * (not x.function.is_compiled)

@@ -45,13 +45,13 @@ class Target:
     view: View = View()
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "variables", _names(self.variables))
+        object.__setattr__(self, "variables", names_of(self.variables))
 
     def without(self, partners: Any, family: type[Exact]) -> Target:
         """With partners integrated out, whose conditional is of the family. They are then drawn."""
-        if self.partners or not _names(partners):
+        if self.partners or not names_of(partners):
             raise ValueError("a target goes without one list of partners, which is not empty")
-        return replace(self, partners=_names(partners), family=required_family(family))
+        return replace(self, partners=names_of(partners), family=required_family(family))
 
     def along(self, symmetry: SymmetryOf) -> Target:
         """Only along `rescaling` or `shifting` of the first variable against the others."""
@@ -114,5 +114,5 @@ def as_list(items: Any) -> list[Any]:
     return list(items) if isinstance(items, list | tuple) else [items]
 
 
-def _names(variables: Any) -> tuple[str, ...]:
+def names_of(variables: Any) -> tuple[str, ...]:
     return tuple(str(getattr(x, "name", x)) for x in as_list(variables))

@@ -109,6 +109,10 @@ class Update:
         is_full = not (target.partners or target.symmetry)
         if self.has(Trait.NEEDS_FULL_CONDITIONAL) and not is_full:
             raise Declined(f"{name} works only on a full conditional")
+        if structure.altered and self.has(Trait.READS_GRAPHS) and not self.has(Trait.PREDICTS):
+            parents = {x for term in structure.altered for x in graphs.term_parents[term]}
+            if not (self.has(Trait.EXACT) and parents.isdisjoint(target.moved)):
+                raise Declined(f"{name} knows only the posterior itself, and no tempered density")
         for x in () if is_full and self.has(Trait.KNOWS_ATOMS) else target.moved:
             if x in graphs.atoms or x in graphs.hidden_atoms:
                 raise Declined(

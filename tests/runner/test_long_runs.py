@@ -31,7 +31,7 @@ from long_run import DATA, model_and_steps
 from pytensor.compile.ops import wrap_py
 
 import custom_steps as cs
-from custom_steps.runner import archives, chains, executors, sampling, stores
+from custom_steps.runner import archives, chains, executors, sampling
 
 SAMPLE = pathlib.Path(__file__).with_name("checkpoint-version-1")
 QUIET = {"progressbar": False, "compute_convergence_checks": False}
@@ -347,7 +347,7 @@ def test_a_trace_too_large_for_memory_is_refused(sample):
 def test_a_checkpoint_holds_a_trace_larger_than_memory(sample, tmp_path, monkeypatch):
     draws, size = 400_000, 32e6
     expected = sample(draws)
-    monkeypatch.setattr(stores, "available_memory", lambda: size / 2)
+    monkeypatch.setattr("custom_steps.memory_limits.available_memory", lambda: size / 2)
     with pytest.raises(MemoryError):
         sample(draws)
     monkeypatch.setattr(chains, "LEG_BYTES", 2**20)

@@ -17,7 +17,7 @@ from custom_steps.structure.conjugacy import conjugate
 from custom_steps.structure.factors import Declined, Factor
 from custom_steps.structure.states import State
 from custom_steps.symbolic import algebra as alg
-from custom_steps.symbolic.expressions import ZERO, Flat, Read, Variable
+from custom_steps.symbolic.expressions import ZERO, Expr, Flat, Read, Variable
 from custom_steps.symbolic.rewriting import Substitution, gather
 from custom_steps.updates import drawing, operations
 from custom_steps.updates.conditional import Conditional, Integral
@@ -46,9 +46,7 @@ class Conjugate(Exact):
     def marginal(self, others: Sequence[Variable]) -> tuple[list[Factor], Integral | None]:
         """The joint density over the conditional, which is the same at any value."""
         site, name = self._site, self._site.variable.name
-        if not site.independent:
-            raise Declined(f"the elements of {name} depend on each other")
-        factors, divisor = self.conditional.factors, self.form.log_density(site.value)
+        factors, divisor = self.conditional.factors, self._log_density()
         if (centre := self.form.centre) is not None:
             if not all(x.discrete for x in others):  # Their scale may come very near to 0.
                 raise Declined(f"to go without {name}, which is normal, use the family Gaussian")
@@ -58,6 +56,16 @@ class Conjugate(Exact):
             divisor = self.form.log_constant or ZERO
         quotient = Factor(name, site.element, alg.negate(divisor))
         return [*factors, *condensed(fac.resplit(quotient))], None
+
+    def ordinate(self, code: Code) -> list[Flat]:
+        density = Flat(self._site.element, self._log_density(), self._site.variable.shape)
+        self.draw(code)
+        return [density]
+
+    def _log_density(self) -> Expr:
+        if not self._site.independent:
+            raise Declined(f"the elements of {self.conditional} depend on each other")
+        return self.form.log_density(self._site.value)
 
     def audit(self, ours: OurDensity, states: Sequence[State]) -> None:
         audit_elements(ours, self.structure, self._site, self.form.log_kernel, states)

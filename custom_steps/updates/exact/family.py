@@ -12,7 +12,7 @@ from custom_steps.compiler.routines import Record, Routine
 from custom_steps.structure.factors import Declined, Factor
 from custom_steps.structure.model import CONDITIONAL
 from custom_steps.structure.states import State
-from custom_steps.symbolic.expressions import Variable
+from custom_steps.symbolic.expressions import Flat, Variable
 from custom_steps.updates.conditional import Conditional, Integral
 from custom_steps.updates.move import Move, Trait
 
@@ -49,6 +49,13 @@ class Exact(ABC):
     @abstractmethod
     def marginal(self, others: Sequence[Variable]) -> tuple[list[Factor], Integral | None]:
         """What is left of the factors without its variables, as a density of some `others`."""
+
+    def ordinate(self, code: Code) -> list[Flat]:
+        """Set the variables to likely values, and give each element's share of their log density.
+
+        The shares of a set of elements that is independent of the rest add up to its own.
+        """
+        raise Declined(f"{type(self).__name__} gives no normalised density")
 
     @contextmanager
     def integrated_out(self, code: Code) -> Iterator[None]:

@@ -1,6 +1,8 @@
 """Joint draws of variables whose conditional is Gaussian, or can be made so."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -10,12 +12,14 @@ from custom_steps.audit.densities import OurDensity
 from custom_steps.compiler.code import Code, in_turn, kernel_routine
 from custom_steps.compiler.routines import RNG, STATUS, Buffer, Routine
 from custom_steps.compiler.source import ELEMENT
+from custom_steps.graphs.tensors import Tensor
 from custom_steps.kernels import faults, loop, polya_gamma, sparse
 from custom_steps.structure.factors import Declined, Density, Factor
 from custom_steps.structure.gaussian import GaussianSystem, is_unbounded
 from custom_steps.structure.links import Link, links_of
 from custom_steps.structure.states import State, substitution
-from custom_steps.symbolic.expressions import Array, Const, Variable
+from custom_steps.symbolic import algebra as alg
+from custom_steps.symbolic.expressions import Array, Const, Flat, Variable
 from custom_steps.updates import drawing, operations
 from custom_steps.updates.conditional import Conditional, Integral
 from custom_steps.updates.exact.family import Exact
@@ -67,9 +71,24 @@ class Gaussian(Exact):
 
     def marginal(self, others: Sequence[Variable]) -> tuple[list[Factor], Integral | None]:
         """Each evaluation costs one factorisation (Knorr-Held and Rue, 2002)."""
+        self._require_no_latents()
+        return [], self
+
+    def ordinate(self, code: Code) -> list[Flat]:
+        """At the mean, where each element's conditional given those after it has its peak."""
+        self._require_no_latents()
+        self._solver.integrate(code)
+        precisions, shares = Tensor.reading(self._solver.diagonal, (self.system.size,)), []
+        for x in self.conditional.variables:
+            own = precisions.rearranged(self.system.places(x)).flat
+            shares.append(
+                replace(own, value=alg.mul(0.5, alg.log(alg.divide(own.value, math.tau))))
+            )
+        return shares
+
+    def _require_no_latents(self) -> None:
         for link, _ in self.latents:
             raise Declined(f"not Gaussian in {link.factor}")
-        return [], self
 
     @cached_property
     def log_integral(self) -> Routine:
@@ -108,7 +127,8 @@ class Solver:
 
     def __init__(self, system: GaussianSystem) -> None:
         self._system = system
-        self._values, self._diagonal = Buffer(system.assembly.shape[0]), Buffer(system.size)
+        self._values = Buffer(system.assembly.shape[0])
+        self.diagonal = Variable("diagonal", [system.size])
         self._solution = Variable("solution", [system.size])
         self._starts, self._rows, *by_rows = map(
             _indices,
@@ -118,7 +138,7 @@ class Solver:
         pattern = self._starts, self._rows, *by_rows
         work = Buffer(system.size)
         self._factorise = kernel_routine(
-            sparse.factorise, self._values, *pattern, work, self._diagonal
+            sparse.factorise, self._values, *pattern, work, self.diagonal
         )
 
     def _write_assembly(self) -> Routine:
@@ -174,7 +194,7 @@ class Solver:
         with code.block(f"if not {self.factorise(code)}"):
             code.line("return -math.inf")
         self._solve(code, with_noise=False)
-        return code.let(f"-0.5 * {code.result(kernel_routine(sparse.log_product, self._diagonal))}")
+        return code.let(f"-0.5 * {code.result(kernel_routine(sparse.log_product, self.diagonal))}")
 
 
 def _indices(array: Array) -> Array:

@@ -8,10 +8,11 @@ import numpy as np
 from custom_steps.compiler.code import Code, kernel_routine
 from custom_steps.compiler.routines import RNG, STATUS, Argument, Buffer, Routine
 from custom_steps.compiler.source import LONGEST_LITERAL
+from custom_steps.graphs.tensors import Tensor
 from custom_steps.kernels import loop, network
 from custom_steps.structure import networks
 from custom_steps.structure.factors import Declined, Factor
-from custom_steps.symbolic.expressions import Const, Variable
+from custom_steps.symbolic.expressions import Const, Flat, Variable
 from custom_steps.updates import operations
 from custom_steps.updates.conditional import Conditional, Integral
 from custom_steps.updates.exact.family import Exact
@@ -46,6 +47,19 @@ class Network(Exact):
 
     def marginal(self, others: Sequence[Variable]) -> tuple[list[Factor], Integral | None]:
         return self.graph.settled(), self if self.graph.counts.size else None
+
+    def ordinate(self, code: Code) -> list[Flat]:
+        """At a draw. An element that has only one value is sure to have it."""
+        net = self.graph
+        chances = Variable("log chances", [net.counts.size + 1])  # The last stays at 0.
+        if net.counts.size:
+            self._elimination.draw(code, chances)
+        shares = []
+        for x, nodes in net.nodes.items():
+            places = np.full(x.size, net.counts.size)
+            places[nodes.elements] = net.slots()[nodes.first :][: nodes.elements.size]
+            shares.append(Tensor.reading(chances, chances.shape).rearranged(places).flat)
+        return shares
 
     @property
     def log_integral(self) -> Routine:
@@ -88,12 +102,14 @@ class _Elimination:
                 code.store(logs, code.flat_index(axes, offset), code.value(table.value))
         return logs
 
-    def draw(self, code: Code) -> None:
+    def draw(self, code: Code, log_chances: Variable | None = None) -> None:
         slots = self._net.slots()
         chosen, words = Buffer(slots.size, np.uint32), Buffer(slots.size, np.uint64)
         arrays = chosen, words, self._work, self._buckets, self._scopes
         code.run(self.integral)
         code.run(kernel_routine(network.draw_back, RNG, STATUS, *arrays, self._width))
+        if log_chances:
+            code.run(kernel_routine(network.log_chances, log_chances, chosen, *arrays[2:]))
         for variable, nodes in self._net.nodes.items():
             places = nodes.elements, slots[nodes.first :][: nodes.elements.size]
             indices = (x.astype(np.uint32) for x in places)

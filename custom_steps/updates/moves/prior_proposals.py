@@ -10,7 +10,7 @@ from custom_steps.compiler.routines import RNG, STATUS, Buffer, Record, Routine
 from custom_steps.compiler.source import ELEMENT
 from custom_steps.graphs.model_graphs import ModelGraphs
 from custom_steps.kernels import families, faults, loop, random
-from custom_steps.structure.factors import Density, Factor
+from custom_steps.structure.factors import Declined, Density, Factor
 from custom_steps.structure.families import Families
 from custom_steps.structure.model import Structure
 from custom_steps.symbolic.expressions import ONE, ZERO, Array, Flat, Variable
@@ -47,6 +47,8 @@ def write_prior_proposals(code: Code, structure: Structure, variables: Sequence[
     """Returns a name for the share accepted."""
     graphs = structure.graphs
     drawn = variables[1:] if is_label(graphs, variables[0]) else variables
+    for x in (x for x in drawn if x.name in structure.altered):
+        raise Declined(f"the prior of {x.name} is tempered")
     blocks = [graphs.drawn_together(x.name, x.shape) if x in drawn else 1 for x in variables]
     found = Families(variables, blocks, drawn, structure.factors)
     count, accepted = found.turns.size - 1, code.let("0.0")

@@ -1,0 +1,1 @@
+"""The race for a log marginal likelihood, against `pm.sample_smc`."""

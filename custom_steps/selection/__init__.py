@@ -1,0 +1,1 @@
+"""Choosing between models: marginal likelihoods, and likelihoods without latent variables."""

@@ -1,0 +1,1 @@
+"""Parallel tempering: the densities between a reference and the posterior, and ladders of them."""
