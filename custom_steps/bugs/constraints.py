@@ -17,7 +17,7 @@ from custom_steps.bugs.tensors import Tensors
 from custom_steps.bugs.text import Problem
 from custom_steps.bugs.values import Value, describe, whole_numbers
 from custom_steps.graphs.atoms import is_discrete
-from custom_steps.graphs.declarations import mark_unscored, score_event
+from custom_steps.graphs.declarations import mark_normalised, mark_unscored, score_event
 from custom_steps.symbolic.expressions import Array
 
 type Tensor = TensorVariable
@@ -62,7 +62,7 @@ class Constraints:
             self._check(piece.take(is_fixed))
         if not is_fixed.all():
             holds, interval = self._condition(piece := piece.take(~is_fixed))
-            potential = self._require(piece.array, holds)
+            mark_normalised(potential := self._require(piece.array, holds))
             if not (interval and self._score_argument(piece, interval)):
                 mark_unscored(potential)
 

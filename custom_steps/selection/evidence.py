@@ -175,6 +175,6 @@ def _require_representable(runs: Sequence[_Run], scans: int) -> None:
     if (share := np.mean([run.ladder.refusals[0] for run in runs]) / scans) > _MOST_REFUSED:
         raise ValueError(
             f"the priors reach beyond floating point (in {min(share, 1):.1%} of sweeps), as a "
-            "hierarchy's do under Gamma(0.001, 0.001). The evidence depends on that part of them: "
-            "give priors that you believe"
+            "count's does if its log rate has a vague prior. The evidence depends on that part of "
+            "them: give priors that you believe"
         )

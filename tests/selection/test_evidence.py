@@ -164,10 +164,19 @@ def test_an_unknown_constant_is_refused_by_name(declare, words):
             cs.evidence()
 
 
+def test_a_hierarchy_under_a_very_vague_prior():
+    y, (log_tau,) = 2 * NOISE[0, :6], grid((-30, 15), points=4500)
+    logs = stats.norm.logpdf(y[:, None], 0, np.sqrt(np.exp(-log_tau) + 1)).sum(axis=0)
+    logs += stats.gamma.logpdf(np.exp(log_tau), 0.001, scale=1000) + log_tau
+    with pm.Model():
+        effects = pm.Normal("effects", 0, tau=pm.Gamma("tau", 0.001, 0.001), shape=6)
+        pm.Normal("y", effects, 1, observed=y)
+        assert_evidence(special.logsumexp(logs, b=0.01))
+
+
 def test_priors_beyond_floating_point_are_refused():
     with pm.Model(), pytest.raises(ValueError, match="beyond floating point"):
-        effects = pm.Normal("effects", 0, tau=pm.Gamma("tau", 0.001, 0.001), shape=6)
-        pm.Normal("y", effects[:, None], 1, observed=NOISE[1:, :6].T)
+        pm.Normal("y", pm.Poisson("n", np.exp(pm.Normal("x", 0, 100))), 1, observed=5)
         cs.evidence(random_seed=1, progressbar=False)
 
 

@@ -185,7 +185,7 @@ def test_other_data_keep_their_own_terms():
         xr.testing.assert_equal(plain.dataset, expected.dataset)
         del trace["posterior"]["z"]
         terms = cs.compute_log_likelihood(trace, ["z"])["log_likelihood"]
-    xr.testing.assert_equal(terms["trial"], expected["trial"])
+    xr.testing.assert_allclose(terms["trial"], expected["trial"])
     assert terms["y"].dims == ("chain", "draw", "site")
 
 

@@ -107,8 +107,9 @@ def test_the_orders_of_a_mixtures_components(centres, seed):
     assert_weighted(mu, means.T, logs)
     assert_weighted(mu.min(axis=-1), means.min(axis=0), logs)
     # The labels and the prediction must follow the parameters through each swap.
-    own = np.take_along_axis(mu, posterior["z"].values[..., :1], -1)[..., 0]
-    assert_weighted(own, means.min(axis=0), logs)
+    is_lower = posterior["z"][..., 0] == mu.argmin(axis=-1)
+    chances = np.take_along_axis(special.softmax(each[0], axis=0), means.argmin(axis=0)[None], 0)
+    assert_mean(is_lower, chances[0] @ special.softmax(logs))
     assert_moments(posterior["new"] - mu[..., 0], 0, 1)
 
 
@@ -146,6 +147,16 @@ def test_a_target_with_no_prior_to_start_from(form):
 
 
 def test_priors_that_reach_beyond_floating_point():
+    with pm.Model():
+        pm.Normal("y", pm.Poisson("n", np.exp(pm.Normal("x", 0, 100))), 0.5, observed=5)
+        posterior = tempered(draws=5000)
+    x, n = (a.ravel() for a in np.meshgrid(grid((-6, 6), points=600)[0], np.arange(1, 12)))
+    logs = stats.norm.logpdf(x, 0, 100) + stats.poisson.logpmf(n, np.exp(x)) - 2 * (n - 5) ** 2
+    assert_weighted(posterior["x"], x, logs)
+    assert_weighted(posterior["n"], n, logs)
+
+
+def test_a_hierarchy_under_a_very_vague_prior():
     y = 2 * NOISE[0, :6, None] + NOISE[1:, :6].T
     with pm.Model():
         effects = pm.Normal("effects", 0, tau=pm.Gamma("tau", 0.001, 0.001), shape=6)

@@ -57,7 +57,8 @@ class Network(Exact):
         shares = []
         for x, nodes in net.nodes.items():
             places = np.full(x.size, net.counts.size)
-            places[nodes.elements] = net.slots()[nodes.first :][: nodes.elements.size]
+            if nodes.elements.size:
+                places[nodes.elements] = net.slots()[nodes.first :][: nodes.elements.size]
             shares.append(Tensor.reading(chances, chances.shape).rearranged(places).flat)
         return shares
 
