@@ -1,5 +1,6 @@
 import base64
 import re
+from html import unescape
 from html.parser import HTMLParser
 from shutil import which
 
@@ -14,10 +15,12 @@ from hypothesis import strategies as st
 import custom_steps as cs
 from custom_steps import views
 from custom_steps.figures import style
-from custom_steps.studies.reporting.document import Document, whole_file
+from custom_steps.studies.reporting import sections
+from custom_steps.studies.reporting.document import Document, WrittenPage, whole_file
 from custom_steps.studies.reporting.graph import model_graph
 from custom_steps.studies.reporting.run import Run, Runs
 from custom_steps.studies.reporting.text import inline
+from custom_steps.studies.reporting.verdict import judge
 
 AWKWARD = r"<script>alert(1)</script> $x_{$ |*a*| [b](c) \N &lt;"
 
@@ -95,6 +98,28 @@ def test_any_label_stays_text(label):
     assert set(page.tags) == {"h1", "p", "table", "thead", "tbody", "tr", "th", "td"}
 
 
+def test_a_notebook_shows_a_page_in_a_frame_and_the_path_is_still_a_path(tmp_path):
+    document = Document(AWKWARD, ["## One"])
+    document.write_html(tmp_path / "r.html")
+    path = WrittenPage(tmp_path / "r.html")
+    assert path == tmp_path / "r.html" and not hasattr(path.parent, "_repr_html_")
+    assert Page(path._repr_html_()).tags == ["iframe"]
+    assert document.html().partition("<body>")[2] in unescape(path._repr_html_())
+
+
+def test_the_page_gives_its_settings_and_effort_and_repeats_no_row(monkeypatch):
+    monkeypatch.setattr(sections, "_plotted", lambda run: [])
+    settings = {"sampler": "walk", "beta": 0.87, "draws": 500, "start": None}
+    run = run_of(settings, first=noise(), second=noise(seed=1))
+    run.answers = ["first"]
+    sections.add_overview(document := Document("t"), run, judge(run))
+    sections.add_diagnostics(document, run)
+    page = document.markdown()
+    assert "This is the run with sampler = walk; beta = 0.87." in page
+    assert page.count("| first |") == page.count("| second |") == 1
+    assert page.count(f"{run.effort}*") == 2
+
+
 def test_maths_becomes_mathml():
     assert "mfrac" in Page(Document("t", [r"$$\frac{a}{b}$$"]).html()).tags
 
@@ -162,7 +187,7 @@ def runs():
     return Runs([good, bad], ["step"])
 
 
-def test_a_sweep_describes_itself(runs):
+def test_a_grid_describes_itself(runs):
     assert runs.unconverged.labels == ["step = 2"] and runs.best is runs.one(step=1)
     assert runs.agreement.startswith("1 of the 2 runs passed")
     assert re.search(r"came within \d.\d MCSE of the exact", runs.agreement)

@@ -59,6 +59,10 @@ def from_last_sweep(state, rng):
     mu, last["mu"] = last["mu"], state.mu
     return draw_phi(mu, rng)
 
+def mu_and_remember(state, rng):
+    last["mu"] = state.mu
+    return draw_mu(state.phi, rng)
+
 def for_phi(function, **options):
     return lambda model: [cs.FunctionStep(model.phi, function, **options)]
 
@@ -72,6 +76,10 @@ samplers = {
     "narrow_step": for_phi(accept_narrow),
     "stale_in_step": lambda model: [cs.FunctionStep([model.mu, model.phi], both_from_old)],
     "stale_sweep": for_phi(from_last_sweep),
+    "stale_between": lambda model: [
+        cs.FunctionStep(model.mu, mu_and_remember),
+        cs.FunctionStep(model.phi, lambda state, rng: draw_phi(last["mu"], rng)),
+    ],
     "stale_dist": lambda model: [cs.Gibbs(model.phi, pm.Gamma.dist(SHAPE, rate(x.mean())))],
     "no_dist": lambda model: [cs.Gibbs(model.phi, pm.Gamma(SHAPE, rate(model.mu)))],
 }
@@ -107,6 +115,7 @@ def run_command(sampler, capsys):
         slow("narrow_proposal", "it never takes phi from"),
         slow("narrow_step", "it never takes phi from"),
         slow("stale_in_step", "the log density comes out too low"),
+        slow("stale_between", "phi comes out too"),
         slow("stale_sweep", "stale value"),
     ],
 )

@@ -13,6 +13,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
+from xml.etree import ElementTree
 
 import jinja2
 import pandas as pd
@@ -114,7 +115,7 @@ class Document:
         tokens = parser.parse(self.markdown())
         for token in (child for block in tokens for child in block.children or []):
             if token.type == "image" and (file := str(token.attrs["src"])) in self.images:
-                if file.endswith(".png") and Image.open(io.BytesIO(self.images[file])).width > WIDE:
+                if _width(self.images[file]) > WIDE:
                     token.attrs["class"] = "wide"
                 encoded = base64.b64encode(self.images[file]).decode()
                 token.attrs["src"] = f"data:{mimetypes.guess_type(file)[0]};base64,{encoded}"
@@ -153,6 +154,14 @@ def whole_file(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _width(image: bytes) -> float:
+    """Return an image's width in pixels."""
+    if isinstance(image, Svg):
+        points = ElementTree.fromstring(image).attrib["width"].removesuffix("pt")
+        return float(points) * 96 / 72
+    return Image.open(io.BytesIO(image)).width
 
 
 def _framed(page: str) -> str:

@@ -396,7 +396,7 @@ def _estimate(variable: xr.DataArray, exact: float) -> Estimate:
     draws = variable.to_numpy().astype(float)
     rhat, ess = mixing(draws)
     with np.errstate(invalid="ignore"):
-        mean, sd = draws.mean(), draws.std()
+        mean, sd = draws.mean(), (draws - draws.flat[0]).std()  # A constant's is then exactly 0.
         lower, median, upper = np.quantile(draws, [0.025, 0.5, 0.975])
     # Standardised, since ArviZ takes any range under 1e-15 for a constant.
     mcse = np.nan if np.isnan(ess) else sd * float(array_stats.mcse((draws - mean) / sd))

@@ -76,6 +76,8 @@ def report(
         raise ValueError("the trace has no posterior group")
     names = [var_names] if isinstance(var_names, str) else var_names or ()
     model = model or pm.Model.get_context(error_if_none=False)
+    if step is not None and model is None:
+        raise ValueError("step= needs model=, the model that the steps were built for")
     run = Run(trace, model, names, lambda: exact or {})
     document = Document(title)
     add_overview(document, run, _judged(run, step))

@@ -14,7 +14,7 @@ from . import agreement
 from .handwritten import Handwritten, handwritten_steps
 from .run import FALSE_ALARM, Run, Runs
 
-WITNESS_DRAWS = 1000, 10_000  # the fewest and the most
+WITNESS_DRAWS = 2000, 10_000  # the fewest and the most
 SEED = 2718  # for the checks, so that one trace gets one verdict
 MOST_FAULTS = 3
 
@@ -98,7 +98,7 @@ def automatic_run(run: Run) -> Runs:
             compute_convergence_checks=False,
             **tempering,
         )
-    except ValueError as error:
+    except (ValueError, RuntimeError) as error:
         return Runs([], failures={name: f"{name.capitalize()} failed: {error}"})
     if trace["posterior"].sizes["draw"] < WITNESS_DRAWS[0]:
         raise KeyboardInterrupt
@@ -126,16 +126,15 @@ def _agreement(gap: agreement.Gap, other: str, failing: Outcome) -> Finding:
 
 
 def _independent(run: Run, witnesses: Runs) -> tuple[list[Finding], bool]:
-    """Compare with the most precise of the sound witnesses, and say whether that agreed."""
-    sound = Runs(witness for witness in witnesses if not witness.diagnosis.failures)
+    """Compare with the most precise witness that converged, and say whether that agreed."""
+    sound = witnesses.converged
     if sound and (gap := agreement.between(run, sound.best)):
         other = f"an independent run of {sound.best.settings['sampler']}"
         return [_agreement(gap, other, Outcome.DISAGREES)], not gap.is_real
     excuses = [
         f"The run of {witness.settings['sampler']} "
         + (f"diverged in {n:,} draws." if (n := witness.divergences) else "did not converge.")
-        for witness in witnesses
-        if witness.diagnosis.failures
+        for witness in witnesses.unconverged
     ]
     if excuses := [*excuses, *(f"{why.rstrip('.')}." for why in witnesses.failures.values())]:
         opening = "No independent sampler could be compared, which says nothing against this run."
