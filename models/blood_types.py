@@ -22,7 +22,7 @@ def model(data, alpha=1.0, genotypes=True):
         chances = pm.math.stack([a**2 + 2 * a * o, b**2 + 2 * b * o, 2 * a * b, o**2])
         pm.Multinomial("n", data.sum(), chances, observed=data, dims="type")
         if genotypes:  # z counts the people with genotypes AA and BB
-            pm.Binomial("z", data[:2], p[:2] / (p[:2] + 2 * o))
+            pm.Binomial("z", data[:2], pm.math.stack([a / (a + 2 * o), b / (b + 2 * o)]))
     return model
 
 

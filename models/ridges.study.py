@@ -61,6 +61,21 @@ def efficiency(long):
     return long.stack(row)
 
 
+def speed(tempered):
+    def row(run):
+        cells = {
+            "ess": run.ess,
+            "rhat": run.rhat,
+            "sampling_seconds": run.seconds,
+            "ess_per_second": run.ess / run.seconds if run.converged else np.nan,
+            "disagreement": run.disagreement,
+            "verdict": run.diagnosis.verdict,
+        }
+        return pd.DataFrame([cells])
+
+    return tempered.stack(row)
+
+
 def close_up(sampler, kind, caption):
     def of(close):
         return close.where(sampler=sampler)
@@ -83,6 +98,9 @@ grids = {
         sampler=list(samplers), start="(3, 3)", scale=1.0, chains=1, draws=100, thin=1, tune=0
     ),
     "long": cs.grid(**scattered, scale=[1.0, 4.0], draws=100_000, thin=1),
+    "tempered": cs.grid(
+        **scattered, scale=[1.0, 4.0], tempering=[False, True], draws=50_000, thin=1
+    ),
 }
 show = {
     "paths": views.pair(
@@ -107,4 +125,9 @@ show = {
     "diagonals": close_up("metropolis", "path", "2-D Metropolis, from the same start."),
     "short_table": views.mixing("x1", of="short"),
     "efficiency_table": views.table(efficiency),
+    "tempered_table": views.table(speed, caption="A speed is given only for a run that converged."),
+    "tempered_visits": views.heatmap(
+        lambda tempered: shares_by(tempered.where(sampler="metropolis", scale=1.0)),
+        caption="2-D Metropolis with steps of size 1: the share of each chain on each ridge.",
+    ),
 }
