@@ -21,7 +21,7 @@ answers = ["p_A", "p_B", "p_O"]
 defaults = {"draws": 5000, "tune": 500}
 
 
-comparison = {"draws": 2500}
+comparison = {"draws": 1500}
 
 grids = {
     "tuning": cs.grid(sampler="direct", genotypes=False, tightness=[0.05, 1.0, 20.0]),
