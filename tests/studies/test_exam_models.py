@@ -68,6 +68,12 @@ def test_small_steps_stay_on_their_ridges_and_are_caught():
     assert (run.posterior["on_ridge"].any("draw").sum("ridge") == 1).all()
 
 
+def test_tempering_carries_small_steps_between_the_ridges():
+    starts = tuple(load("ridges").starts)
+    run = load("ridges").run(scale=0.1, start=starts, draws=5000, thin=1, tempering=True)
+    assert_mean(run.posterior["on_ridge"], RIDGE_MASS)
+
+
 def test_blood_types_exact_answers():
     answers = exact("blood_types")
     marginals = [answers[name] for name in ("p_A", "p_B", "p_O")]
