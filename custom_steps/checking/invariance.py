@@ -16,7 +16,7 @@ from custom_steps.planning.plans import flattened
 from custom_steps.references.sweeps import Background, Untestable
 from custom_steps.runner.request import count
 from custom_steps.steps.foreign import Foreign
-from custom_steps.steps.step import REMEDY, Step, missed_by
+from custom_steps.steps.step import REMEDY, Step, missed_by, moved_by_others
 from custom_steps.structure.model import structure_of
 from custom_steps.symbolic.expressions import Array
 from custom_steps.updates.moves.function import Function
@@ -91,7 +91,7 @@ def check(
     verdicts = []
     for step in tested:
         try:
-            if not (step.update.schedule.share or step.update.schedule.on_trial):
+            if not step.may_run:
                 raise Untestable("its share is 0, so it never runs")
             if reach and (part := missed_by(step, tested, structure)):
                 raise Broken(part)
@@ -116,8 +116,8 @@ def check(
 
 def _is_alone(step: Step, steps: list[Step]) -> bool:
     """Whether it must reach every value of its variables without help."""
-    others = {name for x in steps if x is not step and x.update.schedule.share for name in x.names}
-    return others.isdisjoint(step.names) and step.update.suffices(structure_of(step.model))
+    is_helped = moved_by_others(step, steps).intersection(step.names)
+    return not is_helped and step.update.suffices(structure_of(step.model))
 
 
 def _affordable(step: Step, experiment: Experiment) -> int:

@@ -107,6 +107,11 @@ class Step(BlockedStep):
         """The one that it works on. For a plan's steps, that has the user's loops as arrays."""
         return up_to_date(self._model)
 
+    @property
+    def may_run(self) -> bool:
+        """False if its share is 0, and no trial can raise that."""
+        return self.update.schedule.share > 0 or self.update.schedule.on_trial
+
     def missed(self, structure: Structure) -> dict[str, str]:
         """For each variable of which this step alone would miss a part, words for that part."""
         return {}
@@ -217,10 +222,13 @@ class Step(BlockedStep):
             self.update.audit(ours, self._visited)
 
 
+def moved_by_others(step: Step, steps: Sequence[Step]) -> set[str]:
+    return {name for other in steps if other is not step and other.may_run for name in other.names}
+
+
 def missed_by(step: Step, steps: Sequence[Step], structure: Structure) -> str:
     """Words for a part of the posterior that a step misses, unless another step may reach it."""
-    running = (x for x in steps if x.update.schedule.share or x.update.schedule.on_trial)
-    others = {name for other in running if other is not step for name in other.names}
+    others = moved_by_others(step, steps)
     if others.issuperset(step.names):
         return ""
     return next((x for name, x in step.missed(structure).items() if name not in others), "")

@@ -25,12 +25,12 @@ def handwritten_steps(run: Run, given: Any = None) -> list[Handwritten]:
     A model remembers the handwritten steps that were built for it, so a name is usually enough.
     """
     if given is not None:
-        plan = cs.plan(run.model, given)
+        plan = [step for step in cs.plan(run.model, given) if step.may_run]
         moves = Counter(name for step in plan for name in step.names)
         return [
             Handwritten(repr(step), step, all(moves[name] == 1 for name in step.names))
             for step in plan
-            if step.is_handwritten and step.update.schedule.share > 0
+            if step.is_handwritten
         ]
     built = [] if run.model is None else cs.Step.handwritten_for(run.model)
     if "plan" in run.trace["posterior"].attrs:
