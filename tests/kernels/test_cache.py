@@ -148,7 +148,7 @@ def test_a_second_process_draws_counts_from_the_cache(tmp_path):
 def test_every_kernel_loads_from_a_warm_cache(tmp_path):
     tests = Path(__file__).parents[1]
     names = "kernels steps conjugacy plans_discrete plans_linear gradient_moves whole_support"
-    names += " arithmetic precision invariance trials"
+    names += " arithmetic precision invariance trials ladders likelihoods"
     files = [str(next(tests.rglob(f"test_{name}.py"))) for name in names.split()]
     output(f"import pytest; raise SystemExit(pytest.main(['-q', *{files}]))", tmp_path)
     saved = b"".join(path.read_bytes() for path in tmp_path.iterdir())
