@@ -29,6 +29,8 @@ def draws_its_density(rv: TensorVariable) -> bool:
 
 
 def is_improper(rv: TensorVariable) -> bool:
+    if is_op(rv, DeclaredRV):
+        return not is_marked_normalised(rv)
     parts = filter(_is_component, rv.owner.inputs) if is_op(rv, MeasurableOp) else ()
     return is_op(rv, FlatRV | HalfFlatRV | ICARRV) or any(map(is_improper, parts))
 

@@ -26,6 +26,9 @@ from custom_steps.updates import Labels, Network
 from custom_steps.updates.conditional import Conditional
 from custom_steps.updates.exact.family import Exact
 
+# A sum may cost this many evaluations of the density, as that of a chain with 20 states does.
+_DEAREST = 200
+
 
 def summable_labels(structure: Structure) -> Iterator[tuple[Exact, list[Factor]]]:
     """Linked arrays of labels whose other children are data: their conditional, and their sum."""
@@ -43,7 +46,10 @@ def _summed(conditional: Conditional) -> tuple[Exact, list[Factor]]:
     with suppress(Declined):
         if (labels := Labels.of(conditional)).is_whole:
             return labels, labels.marginal(())[0]  # A formula, which has a gradient.
-    return Network.of(conditional), _by_elimination(conditional)
+    network = Network.of(conditional)
+    if network.integral_operations > _DEAREST * (conditional.operations + conditional.size):
+        raise Declined("the labels are too closely linked")
+    return network, _by_elimination(conditional)
 
 
 def _by_elimination(conditional: Conditional) -> list[Factor]:

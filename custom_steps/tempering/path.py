@@ -6,13 +6,13 @@ variable need more:
 
 - Labels are summed out of the likelihood first. Otherwise a mixture would melt all at once, at one
   temperature, and hardly any state would get across it.
-- A prior may be improper, or the data may rule out most of it. It is then tempered too, and a
-  `StandIn` takes its place in the reference.
+- A prior may be custom, or the data may rule out most of it. It is then tempered too, and a
+  `StandIn` takes its place in the reference. An improper prior stays, and a stand-in tames it.
 """
 
 from dataclasses import replace
 
-from custom_steps.graphs.priors import is_normalised
+from custom_steps.graphs.priors import is_improper, is_normalised
 from custom_steps.kernels.packing import SMALLEST
 from custom_steps.planning.survey import Survey
 from custom_steps.structure.factors import Factor, involving
@@ -46,7 +46,9 @@ class Path:
             if name not in self.absent and _needs_a_stand_in(whole, name)
         }
         data = graphs.terms.keys() - graphs.rvs.keys()
-        self.raised = {*data, *self.stand_ins, *(x.name for x in summed)}  # The terms, by name.
+        replaced = (name for name in self.stand_ins if not is_improper(graphs.rvs[name]))
+        self.raised = {*data, *replaced, *(x.name for x in summed)}  # The terms, by name.
+        altered = self.raised.union(self.stand_ins)
 
         kept = [f for f in seen.factors if f.origin not in self.raised]
         raised = [f for f in seen.factors if f.origin in self.raised and not involving([f], summed)]
@@ -54,9 +56,9 @@ class Path:
         others = [factor for stand_in in self.stand_ins.values() for factor in stand_in.factors()]
         self.limits = [factor for name in self.stand_ins for factor in _moving_limits(whole, name)]
         self.log_ratio = [*raised, *_times(MINUS_ONE, others)]
-        self.reference = whole.with_terms(self.raised, [*kept, *others, *self.limits])
+        self.reference = whole.with_terms(altered, [*kept, *others, *self.limits])
         powered = *_times(Read(POWERS, ZERO), raised), *_times(Read(POWERS, ONE), others)
-        self.tempered = whole.with_terms(self.raised, [*kept, *powered])
+        self.tempered = whole.with_terms(altered, [*kept, *powered])
 
     @staticmethod
     def of(whole: Structure) -> Path:

@@ -19,6 +19,7 @@ from custom_steps.structure.model import structure_of
 from custom_steps.symbolic.expressions import Variable
 from custom_steps.symbolic.rewriting import at_state, evaluate
 from custom_steps.tempering import spacing
+from custom_steps.tempering.path import Path
 from custom_steps.tempering.routines import Tempering
 from custom_steps.tempering.stand_ins import StandIn
 
@@ -88,6 +89,14 @@ def test_exact_draws_stay_exact_at_every_temperature():
     for steps in (None, toy_gibbs(model)):
         hot = Tempering(structure_of(model), cs.plan(model, steps)).hot_updates
         assert [update.label for update in hot] == ["Conjugate_mu", "Conjugate_phi"]
+
+
+def test_labels_are_summed_out_only_where_that_is_cheap():
+    for design, absent in (np.eye(12), {"z"}), (NOISE[0, :12] + np.eye(12), set()):
+        with pm.Model() as model:
+            effects = pm.Bernoulli("z", 0.5, shape=12) * pm.Normal("b")
+            pm.Normal("y", design @ effects, observed=NOISE[1, :12])
+        assert Path.of(structure_of(model)).absent == absent
 
 
 def test_chains_in_separate_modes_are_told_of_tempering():

@@ -146,6 +146,17 @@ def test_a_target_with_no_prior_to_start_from(form):
     assert_moments(abs(x), 40, 1)
 
 
+def test_a_field_with_an_improper_prior():
+    y = NOISE[0, :20].cumsum()
+    with pm.Model():
+        pm.Normal("y", pm.GaussianRandomWalk("x", init_dist=pm.Flat.dist(), shape=20), observed=y)
+        trace = cs.sample(tempering=True, random_seed=1, progressbar=False)
+    differences = np.diff(np.eye(20), axis=0)
+    spread = np.linalg.inv(np.eye(20) + differences.T @ differences)
+    assert_moments(trace.posterior["x"], spread @ y, np.diag(spread) ** 0.5)
+    assert trace.sample_stats["rungs"].max() < 30  # The walk's steps keep their prior.
+
+
 def test_priors_that_reach_beyond_floating_point():
     with pm.Model():
         pm.Normal("y", pm.Poisson("n", np.exp(pm.Normal("x", 0, 100))), 0.5, observed=5)
