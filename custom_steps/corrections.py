@@ -1,4 +1,4 @@
-"""The only changes that we make to PyMC, where it would silently give another model's density."""
+"""Corrections to PyMC, where it would silently give another model's density."""
 
 from collections.abc import Callable
 from typing import Any

@@ -11,13 +11,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from custom_steps.kernels import draws
 from custom_steps.kernels.packing import BELOW_ONE, LARGEST, SMALLEST
 from custom_steps.structure.factors import Declined
 from custom_steps.structure.sites import Site
 from custom_steps.symbolic import algebra as alg
-from custom_steps.symbolic.expressions import ZERO, Axis, Expr, unique
-from custom_steps.symbolic.rewriting import Substitution, gather, total
+from custom_steps.symbolic.expressions import ZERO, Axis, Bins, Const, Expr, Read, unique
+from custom_steps.symbolic.rewriting import Substitution, gather
 
 
 @dataclass(frozen=True)
@@ -215,10 +217,11 @@ def _dirichlet(site: Site) -> ClosedForm | None:
     if found is None or not site.independent or _is_narrower(site, SMALLEST, BELOW_ONE):
         return None
     concentration = alg.add(found[0], 1)
-    width = site.variable.shape[-1]
-    within = Axis(width)
-    row = alg.combine(lambda i, k: i - i % width + k, site.element.index, within.index)
-    whole = total("add", within, gather(concentration, site.element, row))
+    each, width = Axis(site.element.size), site.variable.shape[-1]
+    row_of = np.arange(each.size) // width
+    weights = gather(concentration, site.element, each.index)
+    totals = Bins(each, weights, Const(row_of, [each]), each.size // width)
+    whole = Read(totals, Const(row_of, [site.element]))
     # Each element takes an equal share of its row's constant.
     constant = alg.subtract(alg.divide(_log_gamma(whole), width), _log_gamma(concentration))
     return ClosedForm(

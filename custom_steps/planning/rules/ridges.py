@@ -83,7 +83,7 @@ def _collapsed(survey: Survey, block: Group) -> Iterator[Target]:
     elif set(block) <= set(survey.reals).difference(survey.inexact):
         found = (_symmetry(survey, x, rescaling) for x in block)
         scales = unique(list(symmetry.moved)[1] for symmetry in found if symmetry)
-        if not survey.is_separable(*block):
+        if not (survey.is_separable(*block) or block[0].simplex):
             if scales and _is_cheap(survey, block):
                 yield Target(scales).without(block, Gaussian)
             return
