@@ -1,8 +1,10 @@
+import re
+
 import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from benchmarks import measure, models
+from benchmarks import measure, models, overview
 from benchmarks.isolation import isolated
 from benchmarks.posterior import gap_in_mcse, smallest_ess, summarise
 from benchmarks.report import render
@@ -60,6 +62,14 @@ def test_the_ratio_is_of_medians_against_the_best_peer():
     ours = [record(US, speed, seed=seed) for seed, speed in enumerate([10, 30, 900])]
     ratios = standings(figures([*ours, record("jags", 2), record("nutpie", 6)]))
     assert ratios.loc["toy", 1].to_dict() == {"peer": "nutpie", "ratio": 5}
+
+
+def test_the_manuals_table_is_that_of_the_saved_standings():
+    assert set(overview.KIND_OF) == {*models.NAMES, *models.POSTERIORDB_NAMES}
+    page = overview.PLOT.with_suffix(".md").read_text().replace("**", "")
+    for row in overview.summary(overview.saved_standings()).splitlines()[2:]:
+        _, kind, figures = row.split("|", 2)
+        assert re.search(rf"\|{kind}\|[^|]*\|{re.escape(figures)}", page)
 
 
 def test_the_report_shows_losses_and_missing_peers(tmp_path):
