@@ -58,6 +58,6 @@ def blanket_check(network):
         yield {"node": node, "Markov blanket": blanket, "largest difference": float(gap)}
 
 
-def binary(chance):
-    """Return the table of a node that is 1 with these probabilities, and otherwise 0."""
-    return np.stack([1 - np.array(chance), chance], axis=-1)
+def binary(**chances):
+    """Return the tables of nodes that are 1 with these probabilities, and otherwise 0."""
+    return {node: np.stack([1 - np.array(p), p], axis=-1) for node, p in chances.items()}

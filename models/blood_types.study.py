@@ -32,5 +32,7 @@ show = {
     "tuning_table": views.mixing("p_A", of="tuning", caption="Direct Metropolis-Hastings."),
     "burn_in": views.traces("p_A", of="both", first=200, caption="Four starts, and 200 sweeps."),
     "marginals": views.histograms(of="both", columns=3, caption="Draws, and the exact posterior."),
-    "both_table": views.estimates(of="both"),
+    "both_table": views.estimates(
+        of="both", columns=["mean", "sd", "mcse", "ess", "rhat", "error"]
+    ),
 }

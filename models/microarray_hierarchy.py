@@ -13,9 +13,8 @@ import custom_steps as cs
 
 def model(data, prior="weak", genes="all"):
     x, y = data.first(genes)
-    with pm.Model(
-        coords={"gene": x.index, "i": range(x.shape[1]), "j": range(y.shape[1])}
-    ) as model:
+    coords = {"gene": x.index, "i": range(x.shape[1]), "j": range(y.shape[1])}
+    with pm.Model(coords=coords) as model:
         mu, m = pm.Flat("mu"), pm.Flat("m")
         rho, r, alpha, beta = hyperpriors(prior)
         nu = pm.Normal("nu", mu, tau=rho, dims="gene")
@@ -29,8 +28,8 @@ def model(data, prior="weak", genes="all"):
 def gibbs(model, data, prior):
     nu, delta, tau, x, y = model.nu, model.delta, model.tau, model.x, model.y
     mu, rho, m, r, alpha, beta = model.mu, model.rho, model.m, model.r, model.alpha, model.beta
-    G, S1, S2, (a, b, *_) = len(model.coords["gene"]), *(g.shape[1] for g in data), PRIORS[prior]
-    S = S1 + S2
+    G, S1, S2 = (len(model.coords[dim]) for dim in ("gene", "i", "j"))
+    S, (a, b) = S1 + S2, PRIORS[prior][:2]
     T_nu = x.sum(1) + y.sum(1) - (S1 - S2) * delta
     T_delta = x.sum(1) - y.sum(1) - (S1 - S2) * nu
     Q = ((x - (nu + delta)[:, None]) ** 2).sum(1) + ((y - (nu - delta)[:, None]) ** 2).sum(1)

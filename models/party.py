@@ -14,8 +14,7 @@ import custom_steps as cs
 
 party = Network(
     parents={"P": [], "D": [], "H": ["P"], "U": ["P", "D"], "A": ["U"]},
-    tables={"P": binary(0.2), "D": binary(0.4), "H": binary([0.2, 0.9])}
-    | {"U": binary([[0.01, 0.9], [0.9, 0.999]]), "A": binary([0.5, 0.95])},
+    tables=binary(P=0.2, D=0.4, H=[0.2, 0.9], U=[[0.01, 0.9], [0.9, 0.999]], A=[0.5, 0.95]),
     evidence={"H": 1, "A": 1},
 )
 

@@ -121,7 +121,7 @@ show = {
         kind="path",
         of=lambda block_runs: block_runs.where(sampler="block"),
         first=1000,
-        limits=(-5, 4, 0, 4.5),
+        limits=(-5, 4, 0, 5.5),
         caption="The first 1,000 sweeps of each chain, from the dot at (-4, 3).",
     ),
     "scaled_table": table(

@@ -72,3 +72,9 @@ def test_a_plate_lies_inside_that_of_its_groups_unless_they_are_crossed():
         boxes[plate.findtext("{*}text")] = np.r_[-corners.min(axis=0), corners.max(axis=0)]
     inside = {label for label, box in boxes.items() if (box < boxes["group (3)"]).all()}
     assert inside == {"5 in all", "j"} and "6" in boxes
+
+
+def test_a_run_does_not_claim_the_settings_of_another_data_set():
+    file, brief = cs.load_model("toy_normal"), {"draws": 5, "tune": 0}
+    assert file.run(**brief).settings["true_mu"] == 1.5
+    assert file.run(data=np.array([1.0, 2.0]), **brief).settings["true_mu"] is None

@@ -41,7 +41,8 @@ class Listings:
         blocks = [_fenced("\n\n".join(codes)) for codes in new.values()]
         notes = [f"From {' and '.join(map(self._mention, new))}."] if new else []
         notes += [
-            f"For {' and '.join(shown)}, see {_link(inline(title.partition(' (')[0]), title)}."
+            f"The code of {' and '.join(shown)} is under "
+            f"{_link(inline(title.partition(' (')[0]), title)}."
             for title, shown in earlier.items()
         ]
         return Markdown("\n\n".join(["", *blocks, f"*{' '.join(notes)}*", ""]))

@@ -81,7 +81,16 @@ class Setup:
         solve = partial(self.call, self.file.exact)
         caveat = self.call(self.file.caveat) or ""
         starts = self._starts(answers)
-        return Run(trace, self.model, answers, solve, self.settings, self.data, caveat, starts)
+        settings = self.settings | dict.fromkeys(self._idle())
+        return Run(trace, self.model, answers, solve, settings, self.data, caveat, starts)
+
+    def _idle(self) -> set[str]:
+        """Name the settings that only other data sets take, and that so say nothing of this run."""
+        data = self.settings["data"]
+        own = self.file.datasets[data] if isinstance(data, str) else None
+        idle = {name for other in self.file.datasets.values() for name in parameters(other)}
+        used = {name for f in [own, *self.file.functions] for name in parameters(f)}
+        return idle - used - DEFAULTS.keys()
 
     def _derive(self, group: xr.DataTree) -> None:
         for name, draws in self.call(self.file.derived, posterior=group.to_dataset()).items():
@@ -163,6 +172,12 @@ class ModelFile:
         beside = [study_of(self.path), *(f for f in files if f.parent == self.path.parent)]
         return [self.path, *filter(Path.is_file, beside)]
 
+    @property
+    def functions(self) -> list[Any]:
+        """Whatever may ask for settings, apart from the data sets."""
+        named = [*self.samplers.values(), *self.starts.values()]
+        return [self.model, self.derived, self.exact, self.caveat, *named]
+
     def resolve(self, chosen: Settings) -> Settings:
         """Complete some settings with the defaults, and refuse any that the file does not know."""
         firsts = {"data": self.datasets, "sampler": self.samplers}
@@ -176,8 +191,7 @@ class ModelFile:
             **chosen,
         }
         settings |= self.effort.get(settings["sampler"], {}) | chosen
-        functions = [self.model, self.derived, self.exact, self.caveat]
-        functions += [*self.datasets.values(), *self.samplers.values(), *self.starts.values()]
+        functions = [*self.functions, *self.datasets.values()]
         known = [*DEFAULTS, *(n for f in functions for n in parameters(f) if n not in SUPPLIED)]
         check_effort(settings)
         tempering = settings.get("tempering", False)

@@ -79,7 +79,10 @@ def _drawing(model: pm.Model, network: nx.DiGraph) -> graphviz.Digraph:
         for number, box in enumerate(boxes):
             if box[:-1] == plate:
                 with group.subgraph(name=f"cluster{number}") as inner:
-                    look = {"labeljust": "r", "labelloc": "b", "style": "rounded"}
+                    # Arrows run downwards, so a label is clear of them on the side without any.
+                    is_source = all(network.in_degree[name] == 0 for name in members[box])
+                    side = "t" if is_source and members[box] else "b"
+                    look = {"labeljust": "r", "labelloc": side, "style": "rounded"}
                     inner.attr(label=_literal(box[-1]), **look)
                     fill(inner, box)
 

@@ -129,9 +129,11 @@ def heatmap(function: Callable[..., Any], *, caption: str = "") -> View:
     def draw(result: Any) -> Figure:
         matrices = result if isinstance(result, dict) else {"": result}
         figure, grid = figures.panels(list(matrices), aspect=0.9)
-        for axes, frame in zip(grid, map(pd.DataFrame, matrices.values()), strict=True):
-            values = frame.to_numpy(dtype=float)
-            reach = 1.5 * np.nanmax(np.abs(values))  # pale enough to read numbers on
+        frames = [pd.DataFrame(matrix).astype(float) for matrix in matrices.values()]
+        # One scale for all the panels, pale enough to read numbers on.
+        reach = 1.5 * max(np.nanmax(np.abs(frame.to_numpy())) for frame in frames)
+        for axes, frame in zip(grid, frames, strict=True):
+            values = frame.to_numpy()
             image = axes.imshow(values, cmap="RdBu_r", vmin=-reach, vmax=reach)
             if values.size > MOST_ANNOTATED:
                 figure.colorbar(image)

@@ -32,6 +32,8 @@ def traces(
         for chain, name in zip(history, run.chain_labels, strict=True):
             axes.plot(chain["draw"], chain, linewidth=0.7, label=name, **_start_dot(history))
         shade_warmup(axes, run, history)
+        axes.xaxis.set_major_formatter("{x:,.0f}")
+        axes.locator_params(axis="x", nbins=4, integer=True)
 
     return _each_run(of, paint, "sweep", label, caption, columns, aspect=0.55)
 
