@@ -29,7 +29,7 @@ __all__ = [
 
 GOOD_RHAT, BAD_RHAT = 1.01, 1.05
 GOOD_ESS, BAD_ESS = 400, 100
-GOOD_TRIPS, BAD_TRIPS = 100, 10  # each round trip is one fresh choice among the modes
+GOOD_TRIPS, BAD_TRIPS = 100, 10  # each round trip is one chance to change mode
 FEWEST_DRAWS = 8  # R-hat needs four draws in each half of a chain
 SUSPECTS = 15  # elements that each of the screen's two scores hands to ArviZ
 BATCHES = 20

@@ -4,6 +4,7 @@ At any value z of a unit's latent variables, p(y) = p(y | z) p(z) / p(z | y) (Ch
 numerator is PyMC's terms, with their constants. The denominator is one of our exact conditionals.
 """
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -58,7 +59,7 @@ def compute_log_likelihood(
     if not isinstance(trace, xr.DataTree) or "posterior" not in trace:
         raise TypeError("trace must be a whole trace from a sampler, with a posterior group")
     warn_about_unscored_data(model)
-    posterior, terms = trace["posterior"].to_dataset(), dict[str, xr.DataArray]()
+    posterior, terms = _aligned(trace["posterior"].to_dataset(), model), dict[str, xr.DataArray]()
     others = [rv.name for rv in model.observed_RVs]
     if names := names_of(sum_out):
         summation = _Summation(structure_of(model), names)
@@ -70,6 +71,16 @@ def compute_log_likelihood(
         terms |= _by_pymc(model, posterior, others)
     trace["log_likelihood"] = xr.Dataset(terms, attrs={"sample_dims": ["chain", "draw"]})
     return trace
+
+
+def _aligned(posterior: xr.Dataset, model: pm.Model) -> xr.Dataset:
+    """With the dimensions chain and draw, and with labels in the model's order."""
+    posterior = posterior.expand_dims([x for x in ("chain", "draw") if x not in posterior.dims])
+    for dim, labels in model.coords.items():
+        stored = posterior.indexes.get(dim)
+        if labels and stored is not None and stored.is_unique and set(labels) == set(stored):
+            posterior = posterior.sel({dim: list(labels)})
+    return posterior
 
 
 def _by_pymc(model: pm.Model, posterior: xr.Dataset, names: list[str]) -> dict[str, xr.DataArray]:
@@ -100,6 +111,7 @@ class _Summation:
     def __init__(self, whole: Structure, names: Sequence[str]) -> None:
         self.whole, barren = whole, barren_variables(whole, whole.variables)
         self.latent, self.observed = _parts(whole, names, barren)
+        self._names = ", ".join(self.latent)
         seen, own = whole.without(list(barren)), [whole.variables[name] for name in self.latent]
         self._exact = [_family(Conditional.full(seen, x)) for x in linked(own, seen.factors)]
         self.units = Units(whole, self.latent, self.observed)
@@ -127,10 +139,13 @@ class _Summation:
             for x, array in draws.items():
                 memory[x][:] = array[at]
             is_sound = run() == 0
-            memory.raise_fault(f"summing out {', '.join(self.latent)}")
-            values[at] = np.bincount(bins, np.concatenate(shares), 1 + units.count)[1:]
+            memory.raise_fault(f"summing out {self._names}")
+            sums = np.bincount(bins, np.concatenate(shares), 1 + units.count)
+            values[at] = sums[1:]
             if not (is_sound and np.isfinite(values[at]).all()):
                 raise ValueError(f"the likelihood is zero or NaN in chain {at[0]}, draw {at[1]}")
+            if not abs(sums[0]) < TOLERANCE:
+                raise ValueError(f"the prior of {self._names} does not sum to one without data")
             if at in ends:
                 states.append({name: x.natural(memory[x]) for name, x in whole.variables.items()})
         self._audit(joint, states)
@@ -166,9 +181,8 @@ def _parts(
 ) -> tuple[list[str], list[str]]:
     """The variables to sum out, and the observed ones that depend on them."""
     graphs = whole.graphs
-    for name in (name for name in names if name not in graphs.rvs):
-        raise ValueError(f"sum_out names {name}, which is none of {list(graphs.rvs)}")
-    asked = set(names).difference(barren)  # No data inform those, so they sum to one.
+    asked = {piece for name in names for piece in _pieces(name, graphs.rvs)}
+    asked = asked.difference(barren)  # No data inform those, so they sum to one.
     readers = [term for term, parents in graphs.term_parents.items() if asked & set(parents)]
     observed = [rv.name for rv in graphs.model.observed_RVs if rv.name in readers]
     # The density of a row with some missing values holds those too.
@@ -190,6 +204,14 @@ def _parts(
     if not observed:
         raise ValueError(f"no observed variable depends directly on {', '.join(names)}")
     return latent, observed
+
+
+def _pieces(name: str, free: Collection[str]) -> list[str]:
+    """The free variables that an array is made of, if it is partly observed or from a BUGS file."""
+    pattern = re.compile(rf"{re.escape(name)}(_unobserved|\[.*| \(.*)")
+    if not (pieces := [name] if name in free else list(filter(pattern.fullmatch, free))):
+        raise ValueError(f"sum_out names {name}, which is none of {list(free)}")
+    return pieces
 
 
 def _family(conditional: Conditional) -> Exact:

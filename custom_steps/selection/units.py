@@ -13,7 +13,7 @@ from custom_steps.graphs.tensors import Tensor
 from custom_steps.runner.traces import Labels
 from custom_steps.structure.incidence import incidence
 from custom_steps.structure.model import Structure
-from custom_steps.symbolic.expressions import Array
+from custom_steps.symbolic.expressions import Array, Flat, Variable
 
 
 class Units:
@@ -28,12 +28,12 @@ class Units:
         lower = structure.lowering({graphs.values[x.name]: Tensor.reading(x, x.shape) for x in own})
         # A check on all of a term's parameters would join all of its rows.
         terms = [lower(unchecked(graphs.terms[name])).flat for name in (*observed, *latent)]
-        reads = sparse.block_array(
-            [
-                [_links(incidence(t.value, t.axis, x), t.axis.size, x.size) for x in own]
-                for t in terms
-            ]
-        )
+        links = [[_links(t, x) for x in own] for t in terms]
+        for k, x in enumerate(own):  # A prior that is the same for all values reads none.
+            rows = terms[len(observed) + k].axis.size
+            blocks = sparse.kron(sparse.eye_array(rows), np.ones((1, x.size // max(rows, 1))))
+            links[len(observed) + k][k] += sparse.csr_array(blocks, (rows, x.size), bool)
+        reads = sparse.block_array(links)
         _, parts = connected_components(sparse.block_array([[None, reads], [reads.T, None]]))
         shapes = [x.shape for x in terms] + [x.shape for x in own]
         ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes])
@@ -65,10 +65,11 @@ class Units:
         return xr.DataArray(values, {dim: np.arange(kept.size)}, ["chain", "draw", dim], name)
 
 
-def _links(pattern: sparse.csr_array | None, rows: int, size: int) -> sparse.csr_array:
+def _links(term: Flat, x: Variable) -> sparse.csr_array:
     """Where any row may read any element, the first row and the first column join them all."""
-    if pattern is not None:
+    if (pattern := incidence(term.value, term.axis, x)) is not None:
         return pattern
+    rows, size = term.axis.size, x.size
     pairs = np.r_[np.arange(rows), np.zeros(size, int)], np.r_[np.zeros(rows, int), np.arange(size)]
     return sparse.csr_array((np.ones(rows + size, bool), pairs), (rows, size))
 

@@ -41,8 +41,8 @@ class Path:
         summed = [x for labels in sums for x in labels.conditional.variables]
         self.absent = {*self.barren, *(x.name for x in summed)}
         self.stand_ins = {
-            name: StandIn(x, is_narrowed=is_normalised(graphs.rvs[name]))
-            for name, x in whole.variables.items()
+            name: StandIn(whole, name)
+            for name in whole.variables
             if name not in self.absent and _needs_a_stand_in(whole, name)
         }
         data = graphs.terms.keys() - graphs.rvs.keys()

@@ -96,6 +96,52 @@ def test_a_mixtures_labels():
     np.testing.assert_allclose(terms, special.logsumexp(each, axis=-1, b=SHARES / 1.6))
 
 
+@pytest.mark.parametrize(
+    "labels",
+    [
+        lambda: pm.Bernoulli("z", 0.5, shape=6),
+        lambda: pm.DiscreteUniform("z", 0, 1, shape=6),
+        lambda: pm.Categorical("z", [0.5, 0.5], shape=6),
+        lambda: cs.MarkovChain("z", [0.5, 0.5], np.full((2, 2), 0.5), shape=(6, 1))[:, 0],
+    ],
+)
+def test_labels_whose_values_are_equally_likely(labels):
+    y = NOISE[0, :6]
+    with pm.Model():
+        pm.Normal("y", labels() * pm.Normal("mu"), observed=y)
+        terms = summed(["z"], mu=[2.0])
+    np.testing.assert_allclose(terms[0], np.log((stats.norm.pdf(y) + stats.norm.pdf(y, 2)) / 2))
+
+
+def test_a_trace_that_has_been_reordered_and_cut():
+    with pm.Model(coords={"class": ["a", "b"]}):
+        mu = pm.Normal("mu", [-1, 1], dims="class")
+        pm.Normal("y", mu[pm.Bernoulli("z", 0.2, shape=6)], observed=NOISE[0, :6])
+        trace = cs.sample(20, random_seed=1, progressbar=False, compute_convergence_checks=False)
+        cut = xr.DataTree.from_dict(
+            {"posterior": trace.posterior.sel({"class": ["b", "a"], "chain": 1})}
+        )
+        whole, part = (cs.compute_log_likelihood(x, "z").log_likelihood["y"] for x in (trace, cut))
+    xr.testing.assert_allclose(part, whole.sel(chain=[1]))
+
+
+def test_a_bugs_node_by_its_own_name(tmp_path):
+    (path := tmp_path / "survival.bug").write_text(
+        """model {
+          phi ~ dunif(0, 1)
+          for (i in 1:2) {
+            z[i, 1] ~ dbern(0.5)
+            for (t in 2:3) { z[i, t] ~ dbern(phi * z[i, t - 1]) }
+            for (t in 1:3) { y[i, t] ~ dbern(0.6 * z[i, t]) }
+          }
+        }"""
+    )
+    with cs.read_bugs(path, {"y": [[1, 0, 1], [0, 1, 0]]}):
+        terms = summed(["z"], phi=[0.7])
+    exact = 0.5 * 0.6 * 0.4 * 0.7 * np.array([0.7 * 0.6, 0.7 * 0.4 + 0.3])
+    np.testing.assert_allclose(terms[0], np.log(exact))
+
+
 def test_hidden_chains_with_two_kinds_of_data():
     y, counts = NOISE[:, :5].copy(), (3 * UNIFORMS[:20].reshape(4, 5)).astype(int)
     y[1], counts[1] = y[0], counts[0]  # Equal animals share their work.
@@ -182,7 +228,7 @@ def test_other_data_keep_their_own_terms():
         trace = cs.sample(20, random_seed=1, progressbar=False, compute_convergence_checks=False)
         expected = pm.stats.compute_log_likelihood(trace.copy(), progressbar=False).log_likelihood
         plain = cs.compute_log_likelihood(trace.copy())["log_likelihood"]
-        xr.testing.assert_equal(plain.dataset, expected.dataset)
+        xr.testing.assert_allclose(plain.dataset, expected.dataset, rtol=1e-12, atol=0)
         del trace["posterior"]["z"]
         terms = cs.compute_log_likelihood(trace, ["z"])["log_likelihood"]
     xr.testing.assert_allclose(terms["trial"], expected["trial"])

@@ -2,6 +2,7 @@
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pymc as pm
@@ -16,8 +17,8 @@ import custom_steps as cs
 from custom_steps.runner import executors
 from custom_steps.structure.factors import Density
 from custom_steps.structure.model import structure_of
-from custom_steps.symbolic.expressions import Variable
-from custom_steps.symbolic.rewriting import at_state, evaluate
+from custom_steps.symbolic.expressions import Axis, Const
+from custom_steps.symbolic.rewriting import Substitution, evaluate
 from custom_steps.tempering import spacing
 from custom_steps.tempering.path import Path
 from custom_steps.tempering.routines import Tempering
@@ -143,11 +144,17 @@ def test_spacing_evens_out_the_swaps_of_a_normal_model(log_precision, size, seed
 
 
 @pytest.mark.parametrize("discrete", [False, True])
-@pytest.mark.parametrize("ends", [(2, 7), (3, 1e300), (-1e300, -2), (-1e300, 1e300)])
+@pytest.mark.parametrize("ends", [(2, 7), (3, np.inf), (-np.inf, -2), (-np.inf, np.inf)])
 def test_a_stand_ins_integral(ends, discrete):
-    stand_in = StandIn(x := Variable("x", (), *ends, discrete=discrete), is_narrowed=True)
-    density = Density.of(stand_in.factors()).value
-    values = np.arange(max(ends[0], -90), min(ends[1], 90) + 0.01, 1 if discrete else 0.25)
-    heights = np.exp([evaluate(at_state({x: np.array(value)}), density) for value in values])
+    with pm.Model() as model:
+        whole = partial(pm.CustomDist, logp=lambda x: -x * x, dtype="int64")
+        x = whole("x") if discrete else pm.Normal("x", 0, 0.5)
+        pm.Potential("bounds", pm.math.switch((x >= ends[0]) & (x <= ends[1]), 0, -np.inf))
+    stand_in = StandIn(structure_of(model), "x")
+    density, x, far = Density.of(stand_in.factors()).value, stand_in.x, 20 * stand_in.scale
+    values = np.arange(max(ends[0], -far), min(ends[1], far) + 0.01, 1 if discrete else 0.25)
+    axis = Axis(values.size)
+    everywhere = Substitution(variables={x: lambda _: Const(values, [axis])})
+    heights = np.exp(evaluate(everywhere, density, axis))
     area = heights.sum() if discrete else integrate.simpson(heights, x=values)
     assert stand_in.log_integral() == pytest.approx(np.log(area), abs=1e-5)

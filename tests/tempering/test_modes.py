@@ -146,6 +146,24 @@ def test_a_target_with_no_prior_to_start_from(form):
     assert_moments(abs(x), 40, 1)
 
 
+@pytest.mark.parametrize("prior", ["bounded by data", "custom", "flat"])
+def test_modes_far_beyond_the_start(prior):
+    wide, centres = stats.lognorm(1, scale=np.exp(8)), np.array([3000, 7000])
+    with pm.Model():
+        if prior == "bounded by data":
+            pm.Uniform("bound", 0, x := pm.LogNormal("x", 8, 1), observed=1)
+            weights = wide.pdf(centres) / centres
+        elif prior == "custom":
+            x = pm.CustomDist("x", logp=lambda x: -0.5 * (x / 1e4) ** 2)
+            centres = np.array([0, 8000])
+            weights = stats.norm.pdf(centres, 0, 1e4)
+        else:
+            x, centres, weights = pm.Flat("x"), np.array([-20_000, 20_000]), np.ones(2)
+        pm.Potential("peaks", pm.math.logsumexp(-0.5 * (x - centres) ** 2 / 100))
+        x = tempered(draws=4000)["x"]
+    assert_mean(x > centres.mean(), weights[1] / weights.sum())
+
+
 def test_a_field_with_an_improper_prior():
     y = NOISE[0, :20].cumsum()
     with pm.Model():
