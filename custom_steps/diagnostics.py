@@ -37,10 +37,11 @@ SCREENED_AT_ONCE = 2_000_000  # numbers; bounds the screen's temporary arrays
 WARNING_DRAWS = 4000  # thinning to this many a chain still resolves an ESS of GOOD_ESS
 QUANTILE_DRAWS = 64  # enough to place an element's bulk, for the screen
 
-# What a run knows of its model is in these attributes of its posterior, as lists of names in JSON.
+# What a run knows of its model is in these attributes of its posterior, as names in JSON.
 STUCK = "stuck"  # discrete elements that should have moved
 PARTLY_FIXED = "partly_fixed"  # real variables in which an element may rightly be constant
 IMPROPER = "improper"  # variables along which the density levels off, under a flat prior
+UNDEFINED = "undefined"  # for each name, how many of its elements are rightly NaN
 PASSES = "passes"  # in sample_stats: the passes over the plan in the sweep before each draw
 ROUND_TRIPS = "round_trips"  # in sample_stats, those since the last draw; as an attribute, all
 
@@ -298,11 +299,12 @@ def _faults(
     """Find what R-hat and ESS are blind to: NaN draws, and variables that stood still."""
     audited = STUCK in posterior.attrs
     broken, frozen = [], _listed(posterior, STUCK)
+    undefined = json.loads(posterior.attrs.get(UNDEFINED, "{}"))
     is_whole = audited and set(map(str, posterior)) >= set(free or ())
     nothing_moved = screens["frozen"].all() and not is_whole
     for key, screen in screens.groupby(level=0, sort=False):
         name = str(key)
-        if not screen["finite"].all():
+        if (~screen["finite"]).sum() > undefined.get(name, 0):
             broken.append(name)
         is_real, is_free = posterior[name].dtype.kind == "f", free is not None and name in free
         if audited and is_free and not is_real:

@@ -24,7 +24,12 @@ from custom_steps.bugs.tensors import Tensors
 from custom_steps.bugs.text import Problem, located
 from custom_steps.bugs.unrolling import Unrolled, fitted
 from custom_steps.graphs.atoms import is_discrete
-from custom_steps.graphs.declarations import is_event, mark_prediction, store_on_request
+from custom_steps.graphs.declarations import (
+    is_event,
+    mark_prediction,
+    mark_undefined,
+    store_on_request,
+)
 from custom_steps.symbolic.expressions import Array
 
 MOST_STORED = 100  # A larger array of logical nodes is stored only if `var_names` asks for it.
@@ -212,5 +217,6 @@ class _Builder:
         if latents and all(is_discrete(x.variable) for x in latents) and (rest % 1 == 0).all():
             tensor = tensor.astype("int64")
         named = pm.Deterministic(name_of(array), tensor.copy(), dims=dimensions(self._model, array))
+        mark_undefined(named, np.count_nonzero((array.lines == 0) & ~array.known))
         if array.known.all() or (array.size > MOST_STORED and is_latent.mean() < 0.5):
             store_on_request(named)

@@ -76,6 +76,17 @@ def is_stored_by_default(variable: TensorVariable) -> bool:
     return not getattr(variable.tag, "is_stored_on_request", False)
 
 
+def mark_undefined(deterministic: TensorVariable, count: int) -> None:
+    """So many of its elements stand for nothing, and are rightly NaN."""
+    deterministic.tag.undefined = int(count)
+
+
+def undefined_elements(model: pm.Model) -> dict[str, int]:
+    return {
+        x.name: count for x in model.deterministics if (count := getattr(x.tag, "undefined", 0))
+    }
+
+
 def mark_prediction(rv: TensorVariable) -> None:
     """An invalid parameter is then an error when it is drawn, and no limit on its parents."""
     rv.tag.is_prediction = True

@@ -20,9 +20,11 @@ from custom_steps.audit.arithmetic import Mismatch
 from custom_steps.diagnostics import (
     PARTLY_FIXED,
     ROUND_TRIPS,
+    UNDEFINED,
     WARNING_DRAWS,
     warn_about_convergence,
 )
+from custom_steps.graphs.declarations import undefined_elements
 from custom_steps.loops.traces import unrolled
 from custom_steps.planning.plans import Plan, plan, plan_as_written
 from custom_steps.runner import states
@@ -192,6 +194,7 @@ def sample(
     for group in DRAWN:
         trace[group].attrs["compile_time"] = time.perf_counter() - started - seconds
     trace["posterior"].attrs[PARTLY_FIXED] = json.dumps(_partly_fixed(request))
+    trace["posterior"].attrs[UNDEFINED] = json.dumps(undefined_elements(model))
     if ROUND_TRIPS in (stats := trace["sample_stats"]):
         trace["posterior"].attrs[ROUND_TRIPS] = int(stats[ROUND_TRIPS].sum())
     if not (made := trace["posterior"].sizes["draw"]):

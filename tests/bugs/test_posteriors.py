@@ -1,6 +1,7 @@
 """Programs whose posteriors are known exactly."""
 
 import itertools
+import warnings
 
 import arviz as az
 import numpy as np
@@ -183,3 +184,14 @@ def test_a_weibull_regression_moves_its_shape_with_its_coefficients():
     t = np.r_[NA, NA, 20:26]
     with read(text, g=np.arange(8) % 4 + 1, t=t, low=np.isnan(t) * 30):
         assert {"b", "r"} in [set(step.names) for step in cs.plan()]
+
+
+@pytest.mark.parametrize("is_broken", [False, True])
+def test_only_elements_that_nothing_defines_may_be_nan(tmp_path, is_broken):
+    (path := tmp_path / "ragged.bug").write_text(
+        f"model {{ x ~ dnorm(0, 1); r[1] <- x; r[3] <- {'log(x)' if is_broken else '2 * x'} }}"
+    )
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        trace = cs.sample(model=cs.read_bugs(path), random_seed=1, progressbar=False)
+    assert np.isnan(trace.posterior["r"][..., 1]).all()
+    assert any("r has NaN" in str(x.message) for x in caught) == is_broken
