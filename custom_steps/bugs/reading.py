@@ -217,6 +217,6 @@ class _Builder:
         if latents and all(is_discrete(x.variable) for x in latents) and (rest % 1 == 0).all():
             tensor = tensor.astype("int64")
         named = pm.Deterministic(name_of(array), tensor.copy(), dims=dimensions(self._model, array))
-        mark_undefined(named, np.count_nonzero((array.lines == 0) & ~array.known))
+        mark_undefined(named, int(((array.lines == 0) & ~array.known).sum()))
         if array.known.all() or (array.size > MOST_STORED and is_latent.mean() < 0.5):
             store_on_request(named)

@@ -78,7 +78,7 @@ def is_stored_by_default(variable: TensorVariable) -> bool:
 
 def mark_undefined(deterministic: TensorVariable, count: int) -> None:
     """So many of its elements stand for nothing, and are rightly NaN."""
-    deterministic.tag.undefined = int(count)
+    deterministic.tag.undefined = count
 
 
 def undefined_elements(model: pm.Model) -> dict[str, int]:
