@@ -45,7 +45,7 @@ def measure(method: Callable[[Case, int], list[float]], case: Case, count: int) 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", nargs="+", choices=list(CASES), default=list(CASES))
-    parser.add_argument("--estimates", type=int, default=20, help="from each method")
+    parser.add_argument("--estimates", type=int, default=12, help="from each method")
     arguments = parser.parse_args()
     logging.getLogger("pymc").setLevel(logging.ERROR)
     warnings.simplefilter("ignore")
