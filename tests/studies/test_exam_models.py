@@ -246,7 +246,7 @@ def test_the_whole_report(name):
     study = cs.Study(load(name))
     page = cs.worked_page(study).markdown()
     assert study.main.converged
-    assert "Left out" not in page and "more than what chance" not in page
+    assert "Left out" not in page and "too far for chance" not in page
 
 
 @pytest.mark.parametrize("seed", range(5))

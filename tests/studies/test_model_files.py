@@ -98,7 +98,7 @@ def test_run_writes_a_report_and_a_trace_and_keeps_them(file, capsys):
 
 def test_a_choice_carries_into_grids_or_leaves_them_out(file):
     study = cs.Study(cs.load_model(file), {"data": "other", "prior_mean": 1.0, "draws": 50})
-    study.run_sweeps()
+    study.run_grids()
     assert list(study.groups) == ["tuning"]
     assert [(run["mu"].exact, run.posterior.sizes["draw"]) for run in study.groups["tuning"]] == [
         (-2, 50)
@@ -191,7 +191,7 @@ def test_a_file_without_a_model_makes_a_page_and_an_index(file, monkeypatch):
 def test_an_executor_changes_no_draw(file, pool):
     def draws(executor):
         study = cs.Study(cs.load_model(file), {"draws": 50}, executor)
-        study.run_sweeps()
+        study.run_grids()
         return [run.posterior["mu"] for runs in study.groups.values() for run in runs]
 
     with pool(2) as executor:
@@ -242,7 +242,7 @@ def written_up(file, prose, **chosen):
     file.with_suffix(".md").write_text(prose)
     study, document = cs.Study(cs.load_model(file), chosen), Document("")
     study.finish_main(study.sample_main())
-    study.run_sweeps()
+    study.run_grids()
     Prose(study.file).add_to(document, study)
     return document
 
@@ -257,7 +257,7 @@ def test_a_study_adds_to_its_model_file_and_sees_it_afresh(tmp_path):
 
 
 def test_code_is_quoted_once_and_stays_text(file):
-    file.write_text(MODEL + 'NOTE = """\n```\n<b>{{ 1 }}\n"""\n')
+    file.write_text(MODEL + 'NOTE = """\n```\n<b>{{ 1 }}\n\n\n"""\n')
     prose = '## First\n{{ code("model") }}\n## Second\n{{ code("model", "NOTE") }}'
     document = written_up(file, prose, draws=10)
     first, second = document.markdown().split("\n## ")[1:3]
@@ -266,6 +266,7 @@ def test_code_is_quoted_once_and_stays_text(file):
     )
     assert "def model" not in second and "[First](#first)" in second
     assert "[mean.py](#the-model-file)" in first and 'id="the-model-file"' in document.html()
+    assert file.read_text() in document.markdown()
     assert "<b>" not in document.html() and "&lt;b&gt;{{ 1 }}" in document.html()
     with pytest.raises(ValueError, match="defines no 'modle'"):
         written_up(file, '{{ code("modle") }}', draws=10)

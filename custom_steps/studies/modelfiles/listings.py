@@ -38,7 +38,7 @@ class Listings:
                 file, code = self._definition(name)
                 new[file].append(code)
                 self.quoted[name] = heading
-        blocks = [_fenced("\n\n".join(codes)) for codes in new.values()]
+        blocks = [_fenced("\n\n\n".join(codes)) for codes in new.values()]
         notes = [f"From {' and '.join(map(self._mention, new))}."] if new else []
         notes += [
             f"The code of {' and '.join(shown)} is under "

@@ -90,7 +90,7 @@ def run_into(
                 main.caveat = f"{main.caveat} {INTERRUPTED}".strip()
                 raise KeyboardInterrupt
             if not main_only:
-                study.run_sweeps()
+                study.run_grids()
                 study.run_comparison()
         verdict = verdict_on(study)
         document = page(study, prose, verdict)

@@ -59,7 +59,7 @@ class Study:
         """Make every run that the file declares; `main` and `groups` then hold them."""
         if self.file.model is not None:
             self.finish_main(self.sample_main())
-            self.run_sweeps()
+            self.run_grids()
             self.run_comparison()
         return self
 
@@ -73,7 +73,7 @@ class Study:
         self.main = self._made[_identity(self.setup.settings)] = self.setup.finish(trace)
         return self.main
 
-    def run_sweeps(self) -> None:
+    def run_grids(self) -> None:
         """Run each grid that the user's choices leave standing."""
         overridden = self.chosen.keys() - EFFORT.keys()
         for name, runs in self.file.grids.items():

@@ -98,7 +98,9 @@ class Document:
     def markdown(self) -> str:
         """Return the whole page."""
         page = "\n\n".join([f"# {text.inline(self.title)}", *self.blocks])
-        return re.sub(r"\n{3,}", "\n\n", page).strip() + "\n"
+        # Runs of blank lines become one, except in fenced code.
+        code_or_gap = re.compile(r"(^(`{3,})\w*\n.*?^\2$)|\n{3,}", re.DOTALL | re.MULTILINE)
+        return code_or_gap.sub(lambda found: found[1] or "\n\n", page).strip() + "\n"
 
     def headings(self) -> list[Heading]:
         """List the sections."""
@@ -185,7 +187,8 @@ def _mathml(latex: str, options: dict[str, Any]) -> str:
     # A prime's glyph is already raised, so as a superscript it would be tiny and too high.
     latex = latex.replace("'", "\N{PRIME}")
     mathml = convert(latex, display="block" if options["display_mode"] else "inline")
-    # The converter sets \sim as a letter, with no space around it.
+    # The converter sets \log and \sim as letters, with no space around them.
+    mathml = mathml.replace("<mi>log</mi>", '<mo lspace="0.17em" rspace="0.17em">log</mo>')
     return mathml.replace("<mi>&#x0007E;</mi>", "<mo>&#x0223C;</mo>")
 
 
