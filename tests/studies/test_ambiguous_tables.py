@@ -221,3 +221,141 @@ def test_no_way_of_naming_counts_is_misread(read, seed):
         assert "may be names or values" in str(error)
         matrix = read(text, header=True, row_names=named)
     np.testing.assert_array_equal(matrix, frame)
+
+
+@pytest.mark.parametrize("heading", ["Gewicht", "Gewicht, kg"])
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_one_column_is_not_split_at_its_decimal_commas(read, heading, decimal):
+    text = f"{heading}\n12,5\n9,25\n14,75\n"
+    with pytest.raises(cs.DataError, match=r"'12,5' .* give read_table its whole heading"):
+        read(text, decimal=decimal)
+    assert read(text, {heading: "number"}, decimal=decimal)[heading].tolist() == [12.5, 9.25, 14.75]
+
+
+def test_commas_that_may_be_separators_or_decimal_marks(read):
+    for name in "xy":
+        ask = partial(read, "x, y\n12,5\n3,40", {name: "count"})
+        found = answered(ask, "decimal comma or two cells", {"decimal": "."})
+        assert found[name].tolist() == {"x": [12, 3], "y": [5, 40]}[name]
+    for text in ("x,y\n12,5\n3,40", "x, y\n12, 5\n3, 40", "Trial, May\nx,y\n12,5\n3,40"):
+        assert read(text, {"x": "count"})["x"].tolist() == [12, 3]
+    with pytest.raises(cs.DataError, match="decimal comma or two cells"):
+        read("12,5\n9,05\n14,75")
+    assert read("gene x\ng 1,5\nh 2,5")["x"].tolist() == [1.5, 2.5]
+    assert read("g 1,5\nh 2,5", decimal=",")["1"].tolist() == [1.5, 2.5]
+    assert read('a,b,c\n1,2,"2,5"', decimal=",").to_numpy().tolist() == [[1, 2, 2.5]]
+
+
+@pytest.mark.parametrize(
+    ("text", "kinds", "expected"),
+    [
+        ("Zeit;x\n8.30;1.200\n9.15;950", {"x": "number"}, [1200, 950]),
+        ("Zeit;x\n8.30;1.200\n9.15;2.500", {"Zeit": "label", "x": "number"}, [1200, 2500]),
+        ("Zeit\tx\n8.30\t1.201\n9.15\t950", {"x": "number"}, [1201, 950]),
+        ("Ort\tx\na\t1.000\nb\t2.000\nc\t15", {"x": "count"}, [1000, 2000, 15]),
+        ("Ort\tx\na\t1.000\nb\t2.000\nc\t15", {"x": "number"}, [1000, 2000, 15]),
+        ("Ort,x\na,1.000\nb,2.000", {"x": "count outcome"}, [1000, 2000]),
+    ],
+)
+def test_points_that_may_part_thousands(read, text, kinds, expected):
+    table = answered(partial(read, text, kinds), "may be thousands", {"decimal": ","})
+    assert table["x"].tolist() == expected
+
+
+def test_counts_padded_like_the_other_numbers(read):
+    table = read("x\tn\n0.500\t1.000\n0.250\t2.000", {"x": "number", "n": "count"})
+    assert table["n"].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "doses", ["0,5;1;2;4", "10;2,5;1;0", "0;0,25;0,75;2", "0,25;0,50;1,00;2,00"]
+)
+def test_a_header_of_doses(read, doses):
+    text = f"Gen;{doses}\nTP53;7,41;6,88;7,02;6,51\nMYC;5,21;5,93;5,55;5,12"
+    matrix = answered(partial(read, text), "first row", {"header": True})
+    assert (list(matrix.index), list(matrix.columns)) == (["TP53", "MYC"], doses.split(";"))
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        "Gesamtergebnis;14",
+        "Overall;3,5",
+        "Durchschnitt;3,5",
+        "All;14",
+        "Razem;14",
+        "All;14\nSrednia;3,5",
+    ],
+)
+def test_last_summaries_in_other_words(read, end):
+    text, footer = "g;x\na;1,5\nb;2,5\nc;7\nd;3\n" + end, len(end.split("\n"))
+    ask = partial(read, text, {"x": "number"})
+    assert answered(ask, f"footer={footer}", {"footer": footer})["x"].tolist() == [1.5, 2.5, 7, 3]
+
+
+@pytest.mark.parametrize("columns", [(), ({"a": "number", "b": "number"},)])
+@pytest.mark.parametrize("top", ["Total,22,54", "Total,22.4,54", "Razem,22,54", "Snitt,7.33,18"])
+def test_a_summary_above_the_data(read, top, columns):
+    ask = partial(read, f"rat,a,b\n{top}\ng,12,5\nh,3,40\ni,7,9", *columns)
+    assert len(answered(ask, "row 2: .* summary of the rows below", {"footer": 0})) == 4
+
+
+@pytest.mark.parametrize("name", ["All", "Razem"])
+def test_the_margins_of_a_crosstab(read, name):
+    text = f"a,p,q,{name}\nu,3,5,8\nv,8,13,21\nw,9,2,11\n{name},20,20,40"
+    with pytest.raises(cs.DataError, match=f"row 5: '{name}' looks like a summary"):
+        read(text)
+    with pytest.raises(cs.DataError, match=f"column '{name}': it looks like a summary"):
+        read(text, footer=1)
+    assert read(text, footer=0).shape == (4, 3)
+
+
+@pytest.mark.parametrize("values", ["1 1 1 3", "3 5 8", "1000 3000 2000", "4.1 4.5 4.3", "0 0 0 0"])
+def test_sums_and_means_that_may_well_be_chance(read, values):
+    text = "g,x\n" + "".join(f"g{at},{value}\n" for at, value in enumerate(values.split()))
+    assert read(text, {"x": "number"})["x"].tolist() == list(map(float, values.split()))
+
+
+@pytest.mark.parametrize("columns", [(), ({"g": "label", "x": "number"},)])
+@pytest.mark.parametrize(
+    "text",
+    [
+        'g;x\na;1\n";2\n";3\nb;4',
+        'g x\na 1\n" 2\nb 3\n" 4',
+        'g,x\na,1\n"""",2',
+        'x;y;g\n1;5;a\n2;6;"\n3;7;"',
+    ],
+)
+def test_ditto_marks(read, text, columns):
+    with pytest.raises(cs.DataError, match=r"row 3.* ditto mark"):
+        read(text, *columns)
+
+
+def test_a_note_of_several_lines(read):
+    assert read('x,note\n1,"dry\nwarm, calm"\n2,', {"x": "count"})["x"].tolist() == [1, 2]
+
+
+def test_counts_are_exact(read):
+    assert read("x\n9007199254740991", {"x": "count"})["x"].tolist() == [2**53 - 1]
+    with pytest.raises(cs.DataError, match="too large to read exactly"):
+        read("x\n9007199254740993", {"x": "count"})
+
+
+@pytest.mark.parametrize(
+    ("corner", "side", "question"),
+    [
+        ("c", "5%|7%|9%", "first column"),
+        ("c", "<0.1|<0.2|3.5", "first column"),
+        ("c", "5 kg|7 kg|9 kg", "first column"),
+        ("", "25%|50%|90%", None),
+        ("name", "5%|7%|9%", None),
+        ("c", "1007_at|3b|5-9", None),
+    ],
+)
+def test_a_first_column_of_numbers_with_units(read, corner, side, question):
+    names = side.split("|")
+    text = f"{corner},a,b" + "".join(
+        f"\n{x},{a},{b}" for x, (a, b) in zip(names, COUNTS, strict=True)
+    )
+    matrix = answered(partial(read, text), question, {"row_names": True} if question else {})
+    assert (list(matrix.index), matrix.to_numpy().tolist()) == (names, COUNTS)

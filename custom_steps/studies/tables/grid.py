@@ -19,6 +19,10 @@ from .errors import DataError, DataWarning
 # Where two separators fit equally well the earlier wins: the later ones also occur inside cells.
 SEPARATORS = ("\t", ";", "|", ",", " ")
 HEADER_SEARCH_ROWS = 100
+DITTO_MARKS = ('"', "''", '-"-', "„", "“", "”", "〃")
+DITTO_REMEDY = "write out what it stands for"
+# A line whose only comma may be the decimal mark of its last number.
+DECIMAL_COMMA = re.compile(r"([^,]*\s)?[^\w,]?(\d+|\d{1,3}(\.\d{3})+),\d+([eE][-+]?\d+)?")
 
 type Rows = dict[int, list[str]]
 
@@ -32,6 +36,7 @@ class Grid:
     separator: str | None = None
     fault: str | None = None  # why the split stopped before the end of the file
     quoted_rows: frozenset[int] = frozenset()
+    doubt: str | None = None  # why the separator may be a decimal mark instead
 
     @property
     def quoted(self) -> bool:
@@ -55,8 +60,8 @@ class Grid:
 
     def body(self, first_row: int, width: int) -> pd.DataFrame:
         """The cells from `first_row` on, indexed by row number; each row must have `width`."""
-        if self.fault:
-            raise self.error(self.fault)
+        if cause := self.fault or self.doubt:
+            raise self.error(cause)
         rows = {number: row for number, row in self.rows.items() if number >= first_row}
         if not rows:
             raise self.error("there are no rows of data below the header")
@@ -87,7 +92,7 @@ def filled_width(row: list[str]) -> int:
     return max((position + 1 for position, cell in enumerate(row) if cell), default=0)
 
 
-def read_grids(path: Path, footer: int | None) -> list[Grid]:
+def read_grids(path: Path, decimal: str | None, footer: int | None) -> list[Grid]:
     """Every way to see the file that has content; the caller knows which makes sense."""
     if footer is not None and footer < 0:
         raise ValueError(f"footer must be a number of rows, not {footer}")
@@ -96,7 +101,7 @@ def read_grids(path: Path, footer: int | None) -> list[Grid]:
             grids = list(_sheets(path))
         else:
             text = read_text(path)
-            grids = [_split(path, text, separator) for separator in SEPARATORS]
+            grids = [_split(path, text, separator, decimal) for separator in SEPARATORS]
     except OSError as error:
         raise DataError(f"{path}: cannot be read: {error.strerror or error}") from error
     except UnicodeError as error:
@@ -123,10 +128,10 @@ def _sheets(path: Path) -> Iterator[Grid]:
         yield Grid(path, _without_blanks(dict(rows)))
 
 
-def _split(path: Path, text: str, separator: str) -> Grid:
+def _split(path: Path, text: str, separator: str, decimal: str | None) -> Grid:
     lines = list(io.StringIO(text))
     # A no-break space is no separator: it joins the thousands of a number.
-    source = (re.sub(r"[ \t]+", " ", line.strip()) for line in lines) if separator == " " else lines
+    source = [re.sub(r"[ \t]+", " ", line.strip()) for line in lines] if separator == " " else lines
     # pandas.read_csv pads a short row, which would turn a lost cell into a missing outcome.
     reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True)
     rows: Rows = {}
@@ -134,12 +139,45 @@ def _split(path: Path, text: str, separator: str) -> Grid:
     number = 1
     try:
         for row in reader:
+            if _joined_by_dittos(source[number - 1 : reader.line_num], separator):
+                fault = f'row {number} has a ditto mark ("); {DITTO_REMEDY}'
+                break
             rows[number] = row
             number = reader.line_num + 1
     except csv.Error as error:
         fault = f"row {number} has a stray or unclosed quote ({error})"
     quoted = frozenset(number for number in rows if lines[number - 1].startswith('"'))
-    return Grid(path, _without_blanks(rows), separator, fault, quoted)
+    doubt = _doubt_about_commas(lines, decimal) if separator == "," else None
+    return Grid(path, _without_blanks(rows), separator, fault, quoted, doubt)
+
+
+def _joined_by_dittos(lines: list[str], separator: str) -> bool:
+    """Whether two lone quotes have made one row of several lines."""
+    return len(lines) > 1 and all(
+        '"' in map(str.strip, line.split(separator)) for line in (lines[0], lines[-1])
+    )
+
+
+def _doubt_about_commas(lines: list[str], decimal: str | None) -> str | None:
+    """Why a split at commas may cut numbers in two, as in one column that Excel saved."""
+    one_column = "to read one column, give read_table its whole heading"
+    if decimal == ",":
+        parts = "".join(lines).split('"')
+        bare, quoted = (re.search(r"\d+,\d+", '"'.join(parts[start::2])) for start in (0, 1))
+        if bare and not quoted:
+            return f'with decimal=",", {bare[0]!r} is one number and not two cells; {one_column}'
+    elif decimal is None:
+        filled = [line.strip() for line in lines if line.strip()]
+        # A comma before a space, as in "Weight, kg", is punctuation if the numbers' have none.
+        split = [line for line in filled if re.search(",(?! )", line)]
+        if split and all(map(DECIMAL_COMMA.fullmatch, split)):
+            has_heading = filled[0] != split[0] and not re.match(r"\W?\d+, ", filled[0])
+            if has_heading or any(re.search(r",0\d", line) for line in split):
+                return (
+                    f"{split[0][:40]!r} may have a decimal comma or two cells; {one_column}; "
+                    'for two, pass decimal="." or write a header such as a,b with no space'
+                )
+    return None
 
 
 def _without_blanks(rows: Rows) -> Rows:

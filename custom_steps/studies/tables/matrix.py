@@ -8,8 +8,8 @@ from statistics import median_high
 import pandas as pd
 
 from .errors import DataError
-from .grid import HEADER_SEARCH_ROWS, Grid, filled_width, read_grids
-from .names import Edge, are_names
+from .grid import DITTO_MARKS, DITTO_REMEDY, HEADER_SEARCH_ROWS, Grid, filled_width, read_grids
+from .names import Edge, are_names, refuse_quantities
 from .numbers import (
     flatten,
     is_missing,
@@ -19,7 +19,13 @@ from .numbers import (
     to_numbers,
     warn_of_missing,
 )
-from .summaries import refuse_computed_row, refuse_named_summaries, refuse_summary_column
+from .summaries import (
+    refuse_computed_column,
+    refuse_computed_row,
+    refuse_first_summary,
+    refuse_named_summaries,
+    refuse_summary_column,
+)
 
 # Such cells are values that are badly written, and not notes.
 VALUE_LIKE = re.compile(r"\W*\d.*|#.*|true|false|yes|no|-?inf", re.IGNORECASE)
@@ -62,7 +68,7 @@ def read_matrix(
     DataWarning
         If values are missing, or columns of text are left out.
     """
-    grid = _choose(read_grids(Path(path), footer))
+    grid = _choose(read_grids(Path(path), decimal, footer))
     width = _width(grid)
     heading, first_row = _find_header(grid, width, header)
     body = grid.body(first_row, width)
@@ -93,6 +99,10 @@ def read_matrix(
     refuse_summary_column(grid, values)
     if footer is None:
         refuse_computed_row(grid, body, values)
+    if footer != 0:
+        refuse_first_summary(grid, body, values)
+        if heading:
+            refuse_computed_column(grid, values)
     if not allow_missing:
         flat = flatten(cells)
         refuse_first(grid, flat, flat.map(is_missing), "is a missing value; this model takes none")
@@ -144,18 +154,20 @@ def _share_of_values(row: list[str]) -> float:
 
 
 def _choose(grids: list[Grid]) -> Grid:
-    def score(grid: Grid) -> tuple[float, bool]:
+    def score(grid: Grid) -> tuple[float, bool, bool]:
         rows = list(islice(grid.rows.values(), HEADER_SEARCH_ROWS))
         # 1,5 200 is more likely 1.5 and 200 than 1 and 5200.
         has_spaces = any(" " in cell for cell in rows[-1][1:])
-        return median_high(map(_share_of_values, rows)), not has_spaces
+        return median_high(map(_share_of_values, rows)), not grid.doubt, not has_spaces
 
     def has_values(grid: Grid) -> bool:
         return any(map(_share_of_values, grid.rows.values()))
 
     candidates = list(filter(has_values, grids))
     if not candidates:
-        raise grids[0].error("found no matrix: rows of two or more cells, holding numbers")
+        raise grids[0].error(
+            "found no matrix: rows of two or more cells, holding numbers; see also read_table"
+        )
     if len(candidates) > 1 and candidates[0].separator is None:
         raise grids[0].error(f"{len(candidates)} sheets have numbers; save the one you mean alone")
     return max(candidates, key=score)
@@ -214,10 +226,11 @@ def _first_row_is_names(grid: Grid, body: pd.DataFrame) -> bool:
 def _first_column_is_names(
     grid: Grid, body: pd.DataFrame, header: list[str] | None, width: int
 ) -> bool:
-    if body[0].map(_is_value).mean() <= 0.5:
-        return True
     corner, *others = (_padded(header, width)[at] for at in body.columns)
     edge = Edge("row_names", body[0], body.iloc[:, 1:].T, corner if header else None, others)
+    if body[0].map(_is_value).mean() <= 0.5:
+        refuse_quantities(grid, edge)
+        return True
     return are_names(grid, edge)
 
 
@@ -243,6 +256,7 @@ def _column_names(grid: Grid, positions: pd.Index, headings: list[str]) -> pd.In
 def _row_names(grid: Grid, names: pd.Series) -> pd.Index:
     cells = flatten(names.to_frame("row names"))
     refuse_first(grid, cells, cells == "", "is a missing row name")
+    refuse_first(grid, cells, cells.isin(DITTO_MARKS), f"is a ditto mark; {DITTO_REMEDY}")
     refuse_first(
         grid,
         cells,

@@ -10,12 +10,18 @@ import numpy as np
 import pandas as pd
 
 from .grid import Grid
+from .numbers import NUMBER, is_missing
 
 NAMES_HEADING = re.compile(
     r"(?i:(.*[\W_])?(id|name)|gene|probe|sample|subject|patient|site|species|country)"
     r"|.*[a-z]I[Dd]"
 )
 YEARS = (1800, 2100)
+ROWS_COMPARED = 100
+# A number with a sign or a unit, such as 5%, <0.1, $3 or 12 kg, but no name such as 1007_at or 3b.
+QUANTITY = re.compile(
+    rf"[<>≤≥~($€£]? ?(?:{NUMBER.pattern})(?: ?[%‰$€£)]| ?°[CF]?| [a-zµμ/]{{1,5}})?"
+)
 
 
 @dataclass(frozen=True)
@@ -44,11 +50,12 @@ def are_names(grid: Grid, edge: Edge) -> bool:
     is_whole = edge.cells.str.fullmatch("[0-9]+").all()
     if edge.heading and NAMES_HEADING.fullmatch(edge.heading):
         return bool(is_whole or edge.option == "header")
-    ascends = len(edge.cells) > 2 and (np.diff(edge.numbers) > 0).all()
-    if not (edge.cells.is_unique if is_whole else ascends and edge.option == "header"):
+    steps = np.diff(edge.numbers)
+    is_scale = edge.option == "header" and ((steps > 0).all() or (steps < 0).all())  # as of doses
+    set_apart = is_scale and _precision_stands_out(edge)
+    if not (edge.cells.is_unique if is_whole else set_apart or (is_scale and len(steps) > 1)):
         return False
 
-    steps = np.diff(edge.numbers)
     counts_up = is_whole and edge.numbers[0] <= 1 and (steps == 1).all()  # as in R and pandas
     among_decimals = is_whole and (edge.other_numbers % 1 > 0).mean() > 0.5
     if counts_up and among_decimals:
@@ -61,7 +68,7 @@ def are_names(grid: Grid, edge: Edge) -> bool:
             is_clear = grid.separator != " " or grid.quoted or counts_up
         if is_clear or among_decimals:
             return True
-    elif not (among_decimals or _stands_out(edge) or _heading_stands_out(edge)):
+    elif not (among_decimals or set_apart or _stands_out(edge) or _heading_stands_out(edge)):
         return False
 
     line, other = ("row", "header") if edge.option == "header" else ("column", "first column")
@@ -70,6 +77,17 @@ def are_names(grid: Grid, edge: Edge) -> bool:
         f"{edge.option}=True or {edge.option}=False, or give the file a {other} of names that "
         "start with a letter"
     )
+
+
+def refuse_quantities(grid: Grid, edge: Edge) -> None:
+    """Ask about a first column such as 5%, 7%, unless its heading shows that it holds names."""
+    if edge.heading == "" or NAMES_HEADING.fullmatch(edge.heading or ""):
+        return
+    if all(QUANTITY.fullmatch(cell) or is_missing(cell) for cell in edge.cells):
+        raise grid.error(
+            f"the first column ({', '.join(edge.cells[:3])}, ...) may be names or values; write "
+            "values as plain numbers, and for names pass row_names=True or head the column 'name'"
+        )
 
 
 def _stands_out(edge: Edge) -> bool:
@@ -84,12 +102,26 @@ def _stands_out(edge: Edge) -> bool:
 
 def _patterns(line: np.ndarray) -> set[str]:
     steps = np.diff(line)
+    doses = line[line != 0]  # A dilution series may start with a control.
+    ratios = doses[1:] / doses[:-1]
     found = {
         "years": ((YEARS[0] <= line) & (line <= YEARS[1]) & (line % 1 == 0)).all(),
         "even steps": len(line) >= 3 and np.allclose(steps, steps[0]),
+        "even ratios": len(doses) >= 3 and np.allclose(ratios, ratios[0]),
         "ascending": len(line) >= 5 and (steps > 0).all(),
     }
     return {pattern for pattern, holds in found.items() if holds}
+
+
+def _precision_stands_out(edge: Edge) -> bool:
+    """Whether a titled edge has half the decimal places of the rest, or twice as many."""
+    if not edge.heading or len(edge.cells) < 2:
+        return False
+    fewer, more = sorted(
+        np.mean([len(cell.replace(",", ".").partition(".")[2]) for cell in cells.flat])
+        for cells in (edge.cells.to_numpy(), edge.rest.head(ROWS_COMPARED).to_numpy())
+    )
+    return bool(more > 0 and fewer <= more / 2)
 
 
 def _heading_stands_out(edge: Edge) -> bool:

@@ -1,6 +1,7 @@
 """Text cells as numbers, with one decimal mark for the whole file."""
 
 import re
+from collections.abc import Collection
 from itertools import pairwise
 
 import numpy as np
@@ -57,8 +58,10 @@ def flatten(cells: pd.DataFrame) -> pd.Series:
     return pd.Series(cells.to_numpy().ravel(), index=index, dtype=str)
 
 
-def to_numbers(grid: Grid, table: pd.DataFrame, decimal: str | None) -> pd.DataFrame:
-    """Floats in place of text, and NaN where a cell is marked as missing."""
+def to_numbers(
+    grid: Grid, table: pd.DataFrame, decimal: str | None, counts: Collection[str] = ()
+) -> pd.DataFrame:
+    """Floats in place of text, and NaN where one is missing. `counts` names columns of counts."""
     if decimal not in {None, *SPELLINGS}:
         raise ValueError(f'decimal must be "." or ",", not {decimal!r}')
     cells = flatten(table)
@@ -71,7 +74,7 @@ def to_numbers(grid: Grid, table: pd.DataFrame, decimal: str | None) -> pd.DataF
     )
     present = cells[~missing]
     # A workbook's numbers reach us with points, whatever its owner sees.
-    mark = decimal if decimal and grid.separator else _decimal_mark(grid, present)
+    mark = decimal if decimal and grid.separator else _decimal_mark(grid, present, counts)
     cause = f"is not a number whose decimal mark is {mark!r}; use one mark throughout"
     refuse_first(grid, present, ~present.str.fullmatch(SPELLINGS[mark]), cause)
     plain = str.maketrans(mark + MINUS_SIGN, ".-", OTHER_MARK[mark] + SPACERS)
@@ -115,18 +118,18 @@ def is_counted(cells: pd.Series) -> bool:
     return cells.tolist() == [str(i + 1) for i in range(len(cells))]
 
 
-def _decimal_mark(grid: Grid, cells: pd.Series) -> str:
-    """The mark that the cells show, or else the rest of the file, or else its separator."""
+def _decimal_mark(grid: Grid, cells: pd.Series, counts: Collection[str]) -> str:
+    """The mark that the cells show, or else the usual one for such a file, if nothing jars."""
     if max(map(len, grid.rows.values())) == 1:
         cause = 'may be one number or two; remove the space, or pass decimal="." or row_names=True'
         refuse_first(grid, cells, cells.str.contains(" "), cause)
     doubtful = cells[cells.str.fullmatch(DOUBTFUL)]
     examples = _examples(cells)
-    if not examples and not doubtful.empty:
-        examples = _examples(pd.Series([cell for row in grid.rows.values() for cell in row]))
     mark = next(iter(examples), None)
     if doubtful.empty:
         return mark or "."
+    # Cells that are not read can raise a doubt, but seldom settle one: 8.30 may be a time.
+    examples = examples or _examples(pd.Series([x for row in grid.rows.values() for x in row]))
 
     def refuse(wrong: pd.Series, why: str) -> None:
         remedy = 'remove any thousands separators, or pass decimal="." or decimal=","'
@@ -135,17 +138,24 @@ def _decimal_mark(grid: Grid, cells: pd.Series) -> str:
     for shown, found in examples.items():
         # 1.234,5 proves that this file groups its thousands. 0,5 does not.
         groups = found.str.contains(OTHER_MARK[shown], regex=False).any()
-        if not (groups and grid.separator and len(examples) == 1):
-            unlike = doubtful.str.contains(OTHER_MARK[shown], regex=False)
-            refuse(unlike, f"and {found.iloc[0]!r} cannot both be decimals")
+        if groups and grid.separator and len(examples) == 1:
+            return shown
+        unlike = doubtful.str.contains(OTHER_MARK[shown], regex=False)
+        refuse(unlike, f"and {found.iloc[0]!r} cannot both be decimals")
     if mark:
         return mark
 
-    usual = "," if grid.separator == ";" else "."
+    def in_column_with(digits: str) -> np.ndarray:
+        columns = cells[cells.str.fullmatch(SIGN + digits)].index.get_level_values(1)
+        return doubtful.index.isin(columns, level=1)
+
+    usual = "," if grid.separator == ";" or "," in examples else "."
     suspect = doubtful.str.contains(OTHER_MARK[usual], regex=False)
-    if grid.separator not in {",", None}:  # In a column with 950, 1.199 is likely 1199.
-        hundreds = cells[cells.str.fullmatch(f"{SIGN}[1-9][0-9]{{2}}")]
-        suspect |= doubtful.index.isin(hundreds.index.get_level_values(1), level=1)
+    suspect |= doubtful.index.isin(counts, level=1)
+    if grid.separator not in {",", None}:
+        suspect |= in_column_with("[1-9][0-9]{2}")  # Beside 950, 1.199 is likely 1199.
+        # What pads 1.2 to 1.200 would pad 15 too.
+        suspect |= doubtful.str.endswith("0") & in_column_with("[0-9]+")
     refuse(suspect, "may be thousands or a decimal")
     return usual
 

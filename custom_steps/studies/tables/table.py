@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from .dates import refuse_dates, to_dates
-from .grid import HEADER_SEARCH_ROWS, Grid, filled_width, read_grids
+from .grid import DITTO_MARKS, DITTO_REMEDY, HEADER_SEARCH_ROWS, Grid, filled_width, read_grids
 from .numbers import (
     flatten,
     is_counted,
@@ -20,7 +20,7 @@ from .numbers import (
     to_numbers,
     warn_of_missing,
 )
-from .summaries import refuse_computed_row, refuse_named_summaries
+from .summaries import refuse_computed_row, refuse_first_summary, refuse_named_summaries
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Domain:
 
 REAL = Domain("a number", lambda x: x.notna())
 POSITIVE = Domain("above zero", lambda x: x > 0)
-COUNT = Domain("a count (0, 1, 2, ...)", lambda x: x.between(0, 2**53) & (x % 1 == 0), int)
+COUNT = Domain("a count (0, 1, 2, ...)", lambda x: (x >= 0) & (x % 1 == 0), int)
 BINARY = Domain("0 or 1", lambda x: x.isin([0, 1]), int)
 
 COMPLETE = {"number": REAL, "positive": POSITIVE, "count": COUNT, "binary": BINARY}
@@ -77,6 +77,7 @@ def read_table(
         Whether each row starts with a name that the header skips, as from R's ``write.table``.
     footer
         How many rows at the end are not data, such as totals and notes. Blank rows do not count.
+        With 0, rows that look like totals are kept, at either end.
 
     Raises
     ------
@@ -91,16 +92,19 @@ def read_table(
     kinds = [*DOMAINS, "label", "date"]
     if not columns or any(kind not in kinds for kind in columns.values()):
         raise ValueError(f"columns must map each name to one of {kinds}, not {columns}")
-    grid, header_row = _find_header(read_grids(Path(path), footer), columns, row_names)
+    grid, header_row = _find_header(read_grids(Path(path), decimal, footer), columns, row_names)
     body, positions = _body(grid, header_row, columns, row_names)
     if footer is None:
         refuse_named_summaries(grid, body)
     cells = body[positions].set_axis(list(columns), axis=1)
     numeric = cells[[name for name in columns if columns[name] in DOMAINS]]
     refuse_dates(grid, numeric)
-    numbers = to_numbers(grid, numeric, decimal)
+    counts = [name for name in numeric if DOMAINS[columns[name]] is COUNT]
+    numbers = to_numbers(grid, numeric, decimal, counts)
     if footer is None:
         refuse_computed_row(grid, body, numbers)
+    if footer != 0:
+        refuse_first_summary(grid, body, numbers)
 
     def column(name: str) -> pd.Series:
         match columns[name]:
@@ -202,6 +206,9 @@ def _checked(grid: Grid, text: pd.Series, values: pd.Series, kind: str) -> pd.Se
     cells = flatten(text.to_frame())
     flat = values.set_axis(cells.index)
     refuse_first(grid, cells, flat.notna() & ~domain.contains(flat), f"is not {domain.description}")
+    if domain is COUNT:  # From 2**53 on, a float cannot tell a whole number from the next.
+        cause = 'is too large to read exactly; use the kind "label" for ids, or else "number"'
+        refuse_first(grid, cells, flat >= 2**53, cause)
     if kind in COMPLETE:
         refuse_first(grid, cells, flat.isna(), "is a missing value, which only an outcome may have")
     warn_of_missing(grid, values.isna().to_frame())
@@ -211,6 +218,7 @@ def _checked(grid: Grid, text: pd.Series, values: pd.Series, kind: str) -> pd.Se
 def _labels(grid: Grid, text: pd.Series) -> pd.Series:
     cells = flatten(text.to_frame())
     refuse_first(grid, cells, cells.isin(["", "NA", "#N/A"]), "is a missing label")
+    refuse_first(grid, cells, cells.isin(DITTO_MARKS), f"is a ditto mark; {DITTO_REMEDY}")
     labels = text.drop_duplicates()
     alike = labels[labels.str.casefold().str.replace(" ", "").duplicated(keep=False)]
     if not alike.empty:
