@@ -55,6 +55,7 @@ class Ranks:
     stepped: Array
     controls: Array  # The reference's own draws, from before and after the step.
     moved: Array  # Whether the step ever changed each statistic.
+    travel: dict[str, float]  # For each element that moved, 1 - Spearman's rho of start and end.
 
 
 class Experiment:
@@ -95,7 +96,7 @@ class Experiment:
 
     def ranks(self, replicates: int, transitions: int, confirming: bool) -> Ranks:
         """When `confirming`, draws are further apart, and there are controls."""
-        stepped, controls, moved = [], [], []
+        stepped, controls, moved, distances = [], [], [], []
         for done in range(0, replicates, _BATCH):
             batch = self._batch(min(_BATCH, replicates - done), transitions, confirming)
             rivals, (start, end, *settled) = batch[:RIVALS], batch[RIVALS:]
@@ -106,7 +107,12 @@ class Experiment:
                 np.hstack([rank_among(x, rivals, self._rng) for x in (start, *settled)])
             )
             moved.append(~np.isclose(start, end, rtol=100 * _BLUR, atol=0).all(0))
-        return Ranks(np.vstack(stepped), np.vstack(controls), np.any(moved, axis=0))
+            distances.append(self._distances(len(start)))
+        by_step, by_reference = np.sum(distances, axis=0)
+        # The 1 keeps an element that seldom differs between draws from seeming slow by chance.
+        shares = (1 + by_step) / (1 + by_reference)
+        travel = {label: shares[i] for i, (label, _) in enumerate(self.elements) if by_step[i]}
+        return Ranks(np.vstack(stepped), np.vstack(controls), np.any(moved, axis=0), travel)
 
     def reference_states(self, count: int) -> list[list[Array]]:
         """Independent draws of the step's variables, at a new state of the others."""
@@ -126,6 +132,17 @@ class Experiment:
         self._memory[CLOCK][1] = 0
         self._standstill(1)
         self._step(1, times=min(transitions, _PILOT_DRAWS - 1))
+        return self._recorded_elements()
+
+    def _distances(self, replicates: int) -> Array:
+        """The last batch's squared distances in rank, from starts to ends and to rivals."""
+        values = self._recorded_elements()
+        ranks = rankdata(values, axis=0) / len(values)
+        stages = ranks.reshape(replicates, len(values) // replicates, -1).swapaxes(0, 1)
+        squares = ((stages - stages[RIVALS]) ** 2).sum(1)
+        return np.array([squares[RIVALS + 1], squares[:RIVALS].mean(0)])
+
+    def _recorded_elements(self) -> Array:
         _, *parts = self._parts()
         return np.hstack([part[:, :: _stride(x)] for x, part in zip(self._own, parts, strict=True)])
 

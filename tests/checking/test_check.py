@@ -1,6 +1,8 @@
 """`cs.check` passes right steps and catches wrong ones."""
 
 import math
+import random
+from functools import partial
 
 import numba
 import numpy as np
@@ -159,7 +161,7 @@ def walk(scale):
     ("declare", "propose", "note"),
     [
         (lambda: pm.Normal("x", 1), stretch, "it never takes x from"),
-        (lambda: pm.Normal("x"), walk(1e-5), ""),
+        (lambda: pm.Normal("x"), walk(1e-5), "hardly moved"),
         *(
             pytest.param(*case, marks=pytest.mark.slow)
             for case in [
@@ -167,7 +169,7 @@ def walk(scale):
                 (lambda: pm.Normal("x", shape=2), walk(np.array([1, 0])), "never moves x[1]"),
                 (lambda: pm.Gamma("x", 0.5, 1), stretch, ""),
                 (lambda: pm.Cauchy("x", 0, 1), walk(1), ""),
-                (lambda: pm.Normal("x"), walk(1e-3), ""),
+                (lambda: pm.Normal("x"), walk(1e-3), "hardly moved"),
                 (lambda: pm.Normal("x"), walk(100), ""),
                 (lambda: pm.Poisson("x", 50), lambda s, r: (s.x + r.choice([-1, 1]), 0.0), ""),
             ]
@@ -179,24 +181,145 @@ def test_a_proposal_fails_if_it_is_barred_and_not_if_it_is_slow(declare, propose
     with pm.Model():
         step = cs.FunctionStep(declare(), propose, hastings=True)
     (row,) = verdicts(step, replicates=200).itertuples()
-    assert row.verdict == ("fails" if note else "passes") and note in row.note
-    if note:
+    verdict = {"": "passes", "hardly moved": "untested"}.get(note, "fails")
+    assert row.verdict == verdict and note in row.note
+    if verdict == "fails":
         assert_all_pass(step, replicates=200, reach=False)
         assert_all_pass([step, cs.Slice("x", step.model)], replicates=200)
 
 
 @pytest.mark.parametrize("is_stale", [True, False])
 def test_a_function_may_count_its_calls_but_not_reuse_a_state(toy, is_stale):
-    seen, own = [], np.random.default_rng(0)
+    seen = []
 
     def draw(state, rng):
         seen.append(state)
         if is_stale:
             return draw_mu(seen[-2:][0], rng)
-        return draw_mu(state, own) if len(seen) % 3 == 0 else state.mu
+        return draw_mu(state, rng) if len(seen) % 3 == 0 else state.mu
 
     (note,) = verdicts(cs.FunctionStep(toy["mu"], draw, model=toy), replicates=200)["note"]
     assert "stale value" in note if is_stale else not note
+
+
+def log_density(b, a):
+    return -((b - 0.8 * a) ** 2) / 0.72
+
+
+def metropolis(state, rng, current, scale=1.5):
+    new = state.b + scale * rng.normal()
+    proposed = log_density(new, state.a)
+    return (new, proposed) if np.log(rng.random()) < proposed - current else (state.b, current)
+
+
+def keeps_density(state, rng, kept):
+    current = kept.get("density", log_density(state.b, state.a))
+    kept["b"], kept["density"] = metropolis(state, rng, current)
+    return kept["b"]
+
+
+def keeps_density_until_b_moves(state, rng, kept):
+    if kept.get("b") != state.b:
+        kept.clear()
+    return keeps_density(state, rng, kept)
+
+
+def keeps_density_until_either_moves(state, rng, kept):
+    if kept.get("a") != state.a:
+        kept.clear()
+    new = keeps_density_until_b_moves(state, rng, kept)
+    kept["a"] = state.a
+    return new
+
+
+def adapts(state, rng, kept):
+    kept["calls"], scale = kept.get("calls", 0) + 1, kept.get("scale", 1)
+    new, _ = metropolis(state, rng, log_density(state.b, state.a), scale)
+    kept["scale"] = scale * np.exp(((new != state.b) - 0.44) / kept["calls"] ** 0.6)
+    return new
+
+
+def cycles(state, rng, kept):
+    kept["turn"] = (kept.get("turn", 0) + 1) % 3
+    return metropolis(state, rng, log_density(state.b, state.a), [0.5, 2, 4][kept["turn"]])[0]
+
+
+def starts_a_search_from_its_last_result(state, rng, kept):
+    kept["mode"] = 0.8 * state.a + 1e-6 * (kept.get("mode", 0) - 0.8 * state.a)
+    return rng.normal(kept["mode"], 0.6)
+
+
+def draws_with(normal, lags):
+    def draw(state, _, kept):
+        a, kept["a"] = kept.get("a", state.a) if lags else state.a, state.a
+        return normal(0.8 * a, 0.6)
+
+    return draw
+
+
+@pytest.fixture(scope="module")
+def pair():
+    with pm.Model() as model:
+        pm.Normal("b", 0.8 * pm.Normal("a"), 0.6)
+    return model
+
+
+WITH_MEMORY = {
+    "density": (keeps_density, "fails"),
+    "density by value": (keeps_density_until_b_moves, "fails"),
+    "density by state": (keeps_density_until_either_moves, "passes"),
+    "adaptive": (adapts, "passes"),
+    "cycling": (cycles, "passes"),
+    "warm start": (starts_a_search_from_its_last_result, "passes"),
+    "np.random": (draws_with(np.random.normal, lags=False), "passes"),
+    "stale np.random": (draws_with(np.random.normal, lags=True), "fails"),
+    "stale random": (draws_with(random.normalvariate, lags=True), "fails"),
+    "stale own generator": (draws_with(np.random.default_rng(0).normal, lags=True), "untested"),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("function", "verdict"), WITH_MEMORY.values(), ids=WITH_MEMORY)
+def test_only_what_is_stale_fails_a_function_with_a_memory(pair, function, verdict):
+    np.random.seed(0)
+    step = cs.FunctionStep(pair["b"], partial(function, kept={}), model=pair)
+    (row,) = verdicts(step, replicates=200).itertuples()
+    assert row.verdict == verdict
+    assert ("stale value" in row.note) == (verdict != "passes")
+
+
+def test_the_global_generators_are_left_as_they_were(toy):
+    np.random.seed(1)
+    random.seed(1)
+    assert_all_pass(cs.FunctionStep(toy["mu"], draw_mu, model=toy), replicates=100)
+    assert np.random.random() == np.random.RandomState(1).random()
+    assert random.random() == random.Random(1).random()
+
+
+@pytest.mark.slow
+def test_a_function_is_called_only_at_states_that_the_model_allows():
+    def draw(state, rng):
+        assert state.x < state.top
+        return rng.uniform(0, state.top)
+
+    with pm.Model():
+        x = pm.Uniform("x", 0, pm.Uniform("top", 1, 5))
+        assert_all_pass(cs.FunctionStep(x, draw), replicates=200)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("scale", "hastings", "verdict"),
+    [(0.03, 0, "fails"), (0.03, 1, "passes"), (1e-3, 0, "untested")],
+)
+def test_small_steps_do_not_hide_a_missing_hastings_factor(scale, hastings, verdict):
+    def propose(state, rng):
+        jump = scale * rng.normal()
+        return state.x * np.exp(jump), hastings * jump
+
+    with pm.Model():
+        step = cs.FunctionStep(pm.Gamma("x", 5, 2), propose, hastings=True)
+    assert list(verdicts(step)["verdict"]) == [verdict]
 
 
 def test_the_result_prints_and_plots(toy):
