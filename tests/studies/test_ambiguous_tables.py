@@ -359,3 +359,12 @@ def test_a_first_column_of_numbers_with_units(read, corner, side, question):
     )
     matrix = answered(partial(read, text), question, {"row_names": True} if question else {})
     assert (list(matrix.index), matrix.to_numpy().tolist()) == (names, COUNTS)
+
+
+@pytest.mark.parametrize(("heading", "other"), [("dose 1.5", "dose 15"), ("CD4-", "CD4")])
+def test_marks_that_change_a_headings_meaning(tmp_path, heading, other):
+    (path := tmp_path / "cells.csv").write_text(f"{heading},weight\n3,4.5\n6,2.5\n")
+    spelt = heading.upper().replace(" ", "_")
+    assert list(cs.read_table(path, {spelt: "number"})[spelt]) == [3, 6]
+    with pytest.raises(cs.DataError, match=other):
+        cs.read_table(path, {other: "number"})

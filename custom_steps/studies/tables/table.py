@@ -120,7 +120,10 @@ def read_table(
 
 def _loosely(name: str) -> str:
     """A name without what people vary freely: Body weight, body_weight and R's Body.weight."""
-    return re.sub(r"[\s._#-]+", "", unicodedata.normalize("NFC", name)).casefold()
+    name = unicodedata.normalize("NFC", name).strip().casefold()
+    # Marks do matter between digits, as in dose 1.5, and as a last minus, as in CD4-.
+    name = re.sub(r"(?<=\d)[\s._#-]+(?=\d)|-$", "\0", name)
+    return re.sub(r"[\s._#-]+", "", name)
 
 
 def _find_header(
