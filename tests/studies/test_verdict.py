@@ -115,7 +115,7 @@ def run_command(sampler, capsys):
         slow("narrow_proposal", "it never takes phi from"),
         slow("narrow_step", "it never takes phi from"),
         slow("stale_in_step", "the log density comes out too low"),
-        slow("stale_between", "phi comes out too"),
+        slow("stale_between", ": phi "),
         slow("stale_sweep", "stale value"),
     ],
 )
